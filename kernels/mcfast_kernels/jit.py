@@ -1,0 +1,89 @@
+"""How kernels are compiled and cached.
+
+Numba's own cache watches one source file, lets cold processes overwrite each other's entries
+and fails without a writable folder. Here each compiled signature is one file, written
+atomically and named by a hash of everything that shapes its code, so none of that can happen.
+"""
+
+import contextlib
+import functools
+import hashlib
+import pickle
+import sys
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import platformdirs
+from numba.core import caching, compiler, config, serialize
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+# An unsigned index skips Numba's check for negative ones. Mixed with a signed integer or a
+# bare literal it becomes signed or float, so hot loops wrap their constants too.
+u64: Any = np.uint64
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels never allocate, and without the runtime Numba counts no references.
+OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+
+
+@functools.cache
+def cache_folder() -> Path:
+    """Where code compiled from exactly these kernel sources is kept."""
+    digest = hashlib.sha256(f"{sys.version} {numba.__version__}".encode())
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
+    root = Path(config.CACHE_DIR or platformdirs.user_cache_dir()) / "mcfast"
+    return root / digest.hexdigest()[:16]
+
+
+class _SourceKeyedCache(caching.NullCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._name = f"{function.__module__}.{function.__qualname__}"
+
+    def _file(self, signature: Any, codegen: Any) -> Path:
+        key = repr((signature, codegen.magic_tuple(), config.BOUNDSCHECK, config.OPT))
+        return cache_folder() / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            payload = pickle.loads(self._file(signature, context.codegen()).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None
+        context.refresh()
+        return compiler.CompileResult._rebuild(context, *payload)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        file = self._file(signature, compiled.codegen)
+        draft = file.with_name(uuid.uuid4().hex)
+        with contextlib.suppress(OSError):  # with nowhere to write, each process compiles
+            file.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(serialize.dumps(compiled._reduce()))
+            draft.replace(file)
+
+
+def uncached(function: F) -> F:
+    """An entry point for argument types that bring a user's own code, which no cache can see."""
+    return cast(F, numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function))
+
+
+def kernel(function: F) -> F:
+    """An entry point that Python calls. It releases the GIL and is cached on disk."""
+    dispatcher: Any = uncached(function)
+    dispatcher._cache = _SourceKeyedCache(function)
+    return cast(F, dispatcher)
+
+
+def inline(function: F) -> F:
+    """A helper that is compiled into its callers. Python can call it too, uncompiled."""
+    return cast(F, numba.extending.register_jitable(forceinline=True, **OPTIONS)(function))
+
+
+def routine(function: F) -> F:
+    """Like `inline`, but left as a call: for cold paths, and loops that need their registers."""
+    return cast(F, numba.extending.register_jitable(forceinline=False, **OPTIONS)(function))

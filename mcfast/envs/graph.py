@@ -1,0 +1,59 @@
+"""Which states lead where, whatever the probabilities: cycles, traps and episode length."""
+
+import functools
+
+import numpy as np
+
+from mcfast.checks import Array
+from mcfast_kernels.model import Model, order_states, spread
+
+
+class Graph:
+    """The graph of a model. `allowed` arguments are (n_states, n_actions) booleans.
+
+    Attributes:
+        order: States sorted so that every step leads to a later one; None if there is a cycle.
+        longest: The most steps that an episode can take; None if there is a cycle.
+    """
+
+    def __init__(self, model: Model, outcome_pair: Array) -> None:
+        self._model, self._pair = model, outcome_pair
+        order, depth, waiting = np.zeros((3, model.n_states + 1), np.int64)
+        self.acyclic = order_states(model, order, depth, waiting) == model.n_states
+        self.order = order[:-1] if self.acyclic else None
+        self.longest = max(1, int(depth[-1])) if self.acyclic else None
+
+    def reachable(self, allowed: Array, sources: Array) -> Array:
+        """The states that allowed actions can lead to from `sources`, those included."""
+        model = self._model
+        first = np.r_[model.first[: -1 : model.n_actions], model.first[-2]]
+        return self._spread((first, self._pair, model.next), 2 * allowed, np.r_[~sources, 1])
+
+    def can_reach(self, allowed: Array, goals: Array) -> Array:
+        """The states from which allowed actions can lead to `goals`, those included."""
+        return self._spread(self._backward, allowed, np.r_[~goals, 1])
+
+    def can_end(self, allowed: Array) -> Array:
+        """The states from which allowed actions can end the episode."""
+        return self._spread(self._backward, allowed, np.r_[np.ones(len(allowed)), 0])
+
+    @functools.cached_property
+    def can_loop(self) -> bool:
+        """Whether some policy, from some state, never ends."""
+        if self.acyclic:
+            return False
+        legal = np.diff(self._model.first[:-1]).reshape(self._model.n_states, -1) > 0
+        return not self._spread(self._backward, legal, np.r_[legal.sum(axis=1), 0]).all()
+
+    @functools.cached_property
+    def _backward(self) -> tuple[Array, Array, Array]:
+        model = self._model
+        pair = self._pair[np.argsort(model.next, kind="stable")]
+        first = np.cumsum(np.r_[0, np.bincount(model.next, minlength=model.n_states + 1)])
+        return first, pair, pair // np.int32(model.n_actions)
+
+    @staticmethod
+    def _spread(edges: tuple[Array, Array, Array], usable: Array, needed: Array) -> Array:
+        needed = needed.astype(np.int64)
+        spread(*edges, np.r_[usable.ravel(), 0].astype(np.uint8), needed, np.empty_like(needed))
+        return needed[:-1] == 0

@@ -1,0 +1,159 @@
+"""What every task has, with or without a model: labelled rows and legal actions."""
+
+import ast
+import functools
+import hashlib
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from mcfast import checks
+from mcfast.checks import Array
+
+MAX_PAIRS = 10_000_000
+MAX_EPISODE_STEPS = 2**30  # an episode in play takes 4 bytes a step
+
+
+class Task:
+    """A table of states and actions.
+
+    Attributes:
+        states: One label per table row.
+        observations: What a policy function sees for each row; by default its label.
+        legal: (n_states, n_actions) booleans.
+        max_steps: Episodes are cut after this many steps, if it is not None.
+        layout: Plain data that tells plots how to draw the table; its "kind" picks the picture.
+    """
+
+    def __init__(
+        self,
+        legal: Array,
+        *,
+        name: str,
+        states: Sequence[Hashable] | None = None,
+        observations: Sequence[Hashable] | None = None,
+        action_names: Sequence[str] | None = None,
+        max_steps: float | None = None,
+        layout: dict[str, Any] | None = None,
+    ) -> None:
+        self.name, self.legal, self.layout = name, legal, layout or {}
+        self.n_states: int = legal.shape[0]
+        self.n_actions: int = legal.shape[1]
+        self.states: Sequence[Any] = range(self.n_states)
+        if states is not None:
+            self.states = _labels("states", states, self.n_states)
+            if len(self._rows) < self.n_states:
+                twice = next(s for row, s in enumerate(self.states) if self._rows[s] != row)
+                raise ValueError(f"two states share the label {twice!r}")
+        self.observations = self.states
+        if observations is not None:
+            self.observations = _labels("observations", observations, self.n_states)
+        names = range(self.n_actions) if action_names is None else action_names
+        self.action_names = tuple(map(str, _labels("action_names", names, self.n_actions)))
+        self.max_steps = step_limit(max_steps)
+
+    def __repr__(self) -> str:
+        limit = f", at most {self.max_steps:,} steps" if self.max_steps else ""
+        return f"<{self.name}: {self.n_states:,} states, {self.n_actions:,} actions{limit}>"
+
+    @functools.cached_property
+    def _rows(self) -> dict[Hashable, int]:
+        return {label: row for row, label in enumerate(self.states)}
+
+    def index(self, label: Any) -> int:
+        """The table row of the state with this label."""
+        try:
+            return self._rows[_plain(label)]
+        except (KeyError, TypeError):
+            raise ValueError(
+                f"unknown state {label!r}: the states of {self.name} run from "
+                f"{self.states[0]!r} to {self.states[-1]!r}"
+            ) from None
+
+    def describe(self, pair: int) -> str:
+        """Name `state * n_actions + action` for a message."""
+        state, action = divmod(int(pair), self.n_actions)
+        name = self.action_names[action]
+        named = "" if name == str(action) else f" ({name})"
+        return f"action {action}{named} in state {self.states[state]!r}"
+
+    def to_parts(self) -> dict[str, Any]:
+        """What a saved result keeps of its task."""
+        return {
+            "legal": self.legal,
+            "name": self.name,
+            "states": None if isinstance(self.states, range) else _texts(self.states),
+            "observations": None if self.observations is self.states else _texts(self.observations),
+            "action_names": list(self.action_names),
+            "max_steps": self.max_steps,
+            "layout": self.layout,
+        }
+
+    @classmethod
+    def from_parts(cls, parts: dict[str, Any]) -> "Task":
+        return Task(parts["legal"], **cls._description(parts))
+
+    @staticmethod
+    def _description(parts: dict[str, Any]) -> dict[str, Any]:
+        plain = {key: parts[key] for key in ("name", "action_names", "max_steps", "layout")}
+        return plain | {
+            key: None if parts[key] is None else [_label(text) for text in parts[key]]
+            for key in ("states", "observations")
+        }
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Equal for two tasks exactly when they pose the same problem."""
+        digest = hashlib.sha256()
+        for part in self._identity():
+            digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
+        return digest.hexdigest()
+
+    def _identity(self) -> list[Any]:
+        return [self.legal, _texts(self.states), self.max_steps, self.name]
+
+
+def checked_task(env: Any) -> Task:
+    if not isinstance(env, Task):
+        hint = "; wrap it in mc.from_gymnasium" if hasattr(env, "unwrapped") else ""
+        raise TypeError(f"env must be an mcfast task such as mc.Blackjack(), not {env!r}{hint}")
+    return env
+
+
+def check_size(n_states: int, n_actions: int) -> None:
+    if n_states < 1 or n_actions < 1:
+        raise ValueError("a task needs at least one state and one action")
+    if n_states * n_actions > MAX_PAIRS:
+        raise ValueError(
+            f"{n_states:,} states by {n_actions:,} actions is past the limit of "
+            f"{MAX_PAIRS:,} state-action pairs"
+        )
+
+
+def step_limit(max_steps: float | None) -> int | None:
+    return None if max_steps is None else checks.whole("max_steps", max_steps, 1, MAX_EPISODE_STEPS)
+
+
+def _labels(name: str, labels: Sequence[Any], count: int) -> tuple[Any, ...]:
+    if len(labels) != count:
+        raise ValueError(f"{name} must have {count:,} entries, not {len(labels):,}")
+    return tuple(map(_plain, labels))
+
+
+def _plain(label: Any) -> Any:
+    """Python's own types in place of NumPy's, and tuples in place of lists."""
+    if isinstance(label, np.generic | np.ndarray):
+        label = label.tolist()
+    return tuple(map(_plain, label)) if isinstance(label, list | tuple) else label
+
+
+def _texts(labels: Sequence[Any]) -> list[str]:
+    return list(map(repr, labels))
+
+
+def _label(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):  # not a literal: its text stands for it
+        return text

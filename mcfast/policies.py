@@ -1,0 +1,79 @@
+"""Policies in any of their forms, as tables of probabilities."""
+
+from typing import Any
+
+import numpy as np
+
+from mcfast import checks
+from mcfast.checks import Array
+from mcfast.envs.task import Task
+
+
+def uniform(env: Task) -> Array:
+    return env.legal / np.maximum(env.legal.sum(axis=1, keepdims=True), 1)
+
+
+def soften(env: Task, table: Array, epsilon: float) -> Array:
+    """π(a|s) ← (1 − ε) π(a|s) + ε / |A(s)|, over the legal actions."""
+    return (1 - epsilon) * table + epsilon * uniform(env) if epsilon else table
+
+
+def policy_table(env: Task, policy: Any, name: str = "policy") -> Array:
+    """A checked (n_states, n_actions) table. Rows of states with no legal action are 0.
+
+    `policy` is an action per state, such a table, a function from a state's label to an action
+    or a row of the table, or "uniform".
+    """
+    if isinstance(policy, str):
+        checks.choice(name, policy, ["uniform"])
+        return uniform(env)
+    live = np.asarray(env.legal.any(axis=1))
+    if callable(policy):
+        policy = _ask(env, policy, live, name)
+    table = checks.floats(name, policy, (env.n_states,), env.legal.shape)
+    if table.ndim == 1:
+        table = _one_hot(env, np.where(live, table, 0), name)
+    table[~live] = 0
+    checks.probabilities(table, lambda pair: f"{name}: {env.describe(pair)}")
+    checks.require(
+        env.legal | (table == 0),
+        lambda pair: f"{name} takes {env.describe(pair)}, which is illegal",
+    )
+    sums = np.where(live, table.sum(axis=1), 1.0)
+    return table / checks.unit_sums(sums, lambda s: f"{name} in state {env.states[s]!r}")[:, None]
+
+
+def _one_hot(env: Task, actions: Array, name: str) -> Array:
+    table = actions[:, None] == np.arange(env.n_actions)
+    checks.require(
+        table.any(axis=1),
+        lambda s: (
+            f"{name} takes action {actions[s]:g} in state {env.states[s]!r}, but actions are "
+            f"whole numbers from 0 to {env.n_actions - 1}"
+        ),
+    )
+    return table.astype(np.float64)
+
+
+def _ask(env: Task, function: Any, live: Array, name: str) -> Array:
+    """The table of a function's answers."""
+    actions, rows = np.zeros(env.n_states), {}
+    for state in np.flatnonzero(live).tolist():
+        label = env.observations[state]
+        answer = function(label)
+        if isinstance(answer, int):
+            actions[state] = answer
+            continue
+        if answer is None:
+            raise ValueError(f"{name} returned None for state {label!r}")
+        row = checks.floats(
+            f"what {name} returned for state {label!r}", answer, (), (env.n_actions,)
+        )
+        if row.ndim:
+            rows[state] = row
+        else:
+            actions[state] = row
+    table = _one_hot(env, actions, name)
+    for state, row in rows.items():
+        table[state] = row
+    return table

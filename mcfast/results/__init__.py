@@ -1,0 +1,1 @@
+"""What calls return: summaries, tables and files."""
