@@ -1,0 +1,80 @@
+"""Scoring many policies against the truth."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from mcfast import checks
+from mcfast.checks import Array
+from mcfast.envs.tabular import TabularMDP, tabular_task
+from mcfast.exact import horizon
+from mcfast.exact.solver import solve
+from mcfast.exact.values import Evaluator, Start, backward_order
+from mcfast.policies import policy_table
+from mcfast.results.solution import Solution
+from mcfast_kernels import bellman
+
+
+class Judge:
+    """Exact scores of policies on one problem. Build it once; threads may share it."""
+
+    def __init__(self, env: TabularMDP, gamma: float, start: Any = None) -> None:
+        self.env = tabular_task(env, "an exact score")
+        self.gamma = checks.number("gamma", gamma, 0, 1)
+        self._start, self._limit = Start(env, start), horizon.binding_limit(env)
+        self._order, self._live = backward_order(env), 1.0 * env.legal.any(axis=1)
+        self._first_pair = np.arange(env.n_states) * env.n_actions
+
+    @functools.cached_property
+    def optimal(self) -> Solution:
+        return solve(self.env, gamma=self.gamma, start=self._start.label)
+
+    def mean_return(self, policy: Any) -> float:
+        """The policy's expected return, within the step limit if there is one.
+
+        A policy that never ends scores -inf or inf if its rewards add up without bound, and NaN
+        if their sum is undefined.
+        """
+        env, table = self.env, self._table(policy)
+        if self._limit:
+            v = horizon.values(env, table, self.gamma, self._limit)
+        elif env.graph.acyclic:
+            v = np.zeros(env.n_states + 1)
+            bellman.evaluate(env.model, self._order, self.gamma, table, v, v, 1)
+        else:
+            evaluate = Evaluator(env, self.gamma)
+            v = evaluate(table, env.graph.reachable(table > 0, self._start.possible))
+            v[:-1][~evaluate.trusted] = np.nan
+        return self._start.mean(v)
+
+    def wrong(self, actions: Array) -> Array | None:
+        """Per state, whether its action is worse than the best by more than rounding.
+
+        None under a step limit that can bind, where the best action depends on the time left.
+        """
+        return None if self._limit else self._worse.take(self._first_pair + actions)
+
+    @functools.cached_property
+    def _worse(self) -> Array:
+        v, q = self.optimal.v[:, None], self.optimal.q
+        rounding = 1e-10 * np.abs(v) + 1e-13 * np.abs(self.env.model.reward).max()
+        return ~(q >= v - rounding) & np.isfinite(v) & self.env.legal.any(axis=1, keepdims=True)
+
+    def _table(self, policy: Any) -> Array:
+        """`policy_table`, with a short cut for arrays that are plainly valid."""
+        env, live = self.env, len(self._order)
+        shape = policy.shape if isinstance(policy, np.ndarray) else None
+        if shape == env.legal.shape and policy.dtype == float and policy.min() >= 0:
+            table = np.multiply(policy, env.legal, order="C")
+            off = np.abs(table.dot(np.ones(env.n_actions)) - self._live).max()
+            if off < 1e-12 and not np.count_nonzero(table != policy):
+                return table
+        if shape == (env.n_states,) and policy.dtype.kind == "i":
+            pairs = self._first_pair + policy
+            if not np.count_nonzero(policy.astype(np.uint64) >= env.n_actions):
+                table, legal = np.zeros(env.legal.shape), env.legal.take(pairs)
+                table.put(pairs, legal)
+                if np.count_nonzero(legal) == live:
+                    return table
+        return policy_table(env, policy)

@@ -1,0 +1,66 @@
+"""Policies read off the graph alone, for policy iteration to start from."""
+
+import numpy as np
+
+from mcfast.checks import Array
+from mcfast.envs.tabular import TabularMDP
+from mcfast.exact.values import pair_sums
+from mcfast_kernels.model import spread
+
+
+def idle_actions(env: TabularMDP) -> Array:
+    """The pairs with which a policy can go on for ever with no reward and no end."""
+    model = env.model
+    quiet = pair_sums(env, (model.reward != 0) | (model.next == env.n_states)) == 0
+    return _closed(env, env.legal & quiet, np.zeros(env.n_states, bool))
+
+
+def safe_actions(env: TabularMDP, idle: Array) -> tuple[Array, Array]:
+    """Actions that surely end where any do, and else surely end or idle where any do.
+
+    Also returns the states that have a legal action, those nearest to the end first.
+    """
+    actions = env.legal.argmax(axis=1)
+    ending = _head_for(env, np.zeros(env.n_states, bool), actions)
+    settled = np.isin(np.arange(env.n_states), ending)
+    idling = idle.any(axis=1) & ~settled
+    if idling.any():
+        actions[idling] = idle.argmax(axis=1)[idling]
+        _head_for(env, settled | idling, actions)
+    return actions, np.r_[ending, np.flatnonzero(env.legal.any(axis=1) & ~settled)]
+
+
+def _head_for(env: TabularMDP, goals: Array, actions: Array) -> Array:
+    """Set `actions` wherever the end or a goal can be made certain; those states, nearest first."""
+    allowed = env.legal & ~goals[:, None]
+    while True:
+        order = _search(env, allowed, np.r_[~goals, 0])
+        rank = np.full(env.n_states + 1, np.inf)
+        rank[order] = np.arange(len(order))
+        lost = np.isinf(rank[:-1]) & allowed.any(axis=1)
+        if not lost.any():
+            break
+        allowed = _closed(env, allowed & ~lost[:, None], goals)
+    after = rank[env.model.next]
+    closer = pair_sums(env, after < rank[env.outcome_pair // env.n_actions]) > 0
+    expected = np.where(allowed & closer, pair_sums(env, env.model.probability * after), np.inf)
+    order = order[goals.sum() + 1 :]
+    actions[order] = expected.argmin(axis=1)[order]
+    return order
+
+
+def _closed(env: TabularMDP, allowed: Array, goals: Array) -> Array:
+    """What is left of `allowed` without pairs that risk a state, not a goal, with none left."""
+    if not allowed.any():
+        return allowed
+    stuck = np.zeros(env.n_states + 1, bool)
+    stuck[_search(env, allowed, np.r_[allowed.sum(axis=1) + goals, 1 + allowed.size])] = True
+    return allowed & (pair_sums(env, stuck[env.model.next]) == 0)
+
+
+def _search(env: TabularMDP, allowed: Array, needed: Array) -> Array:
+    """Nodes in the order that a backward search reaches them; see `spread`."""
+    needed = needed.astype(np.int64)
+    queue = np.empty_like(needed)
+    spread(*env.graph._backward, np.r_[allowed.ravel(), 0].astype(np.uint8), needed, queue)
+    return queue[: np.count_nonzero(needed == 0)]

@@ -1,0 +1,93 @@
+"""The values of a given policy. As in the kernels, `v` has a last entry of 0 for the end."""
+
+from typing import Any
+
+import numpy as np
+
+from mcfast.checks import Array
+from mcfast.envs.tabular import TabularMDP
+from mcfast_kernels import bellman
+
+DENSE_STATES = 600  # up to here, elimination in a square array beats a sparse solver
+
+
+class Evaluator:
+    """Solves v = r + γ P v for one policy after another, with no step limit.
+
+    At γ = 1, a state that can reach an endless loop with rewards gets -inf or inf, or NaN where
+    gains and losses cancel.
+
+    Attributes:
+        noise: The error of the last values, beyond rounding relative to each.
+        trusted: False where the last policy's episodes were too long for floating point.
+    """
+
+    def __init__(self, env: TabularMDP, gamma: float) -> None:
+        self.env, self.gamma = env, gamma
+        self.noise, self.trusted = 0.0, np.ones(env.n_states, bool)
+        self._factorise = False
+
+    def __call__(self, table: Array, within: Array | None = None) -> Array:
+        """Values under `table`; only `within` a set that it never leaves, if that is given."""
+        env = self.env
+        v = np.zeros(env.n_states + 1)
+        if env.graph.acyclic or self.gamma == 0:
+            bellman.evaluate(env.model, backward_order(env), self.gamma, table, v, v, 1)
+            return v
+        states = np.arange(env.n_states) if within is None else np.flatnonzero(within)
+        n = len(states)
+        slot = np.full(env.n_states + 1, n)
+        slot[states] = np.arange(n)
+        if n <= DENSE_STATES:
+            bellman.eliminate(env.model, states, slot, self.gamma, table, np.zeros((n, n + 3)), v)
+            return v
+        from mcfast.exact import sparse
+
+        solved = sparse.values(env, table, self.gamma, slot, n, self._factorise)
+        v[states], self.trusted[states], self.noise, self._factorise = solved
+        return v
+
+
+def backward_order(env: TabularMDP) -> Array:
+    """The states with a legal action; without cycles, each comes after all that it leads to."""
+    order = np.arange(env.n_states) if env.graph.order is None else env.graph.order[::-1]
+    return order[env.legal[order].any(axis=1)]
+
+
+def action_table(env: TabularMDP, actions: Array) -> Array:
+    """A row of probabilities per action; all 0 where it is illegal or -1."""
+    return ((actions[:, None] == np.arange(env.n_actions)) & env.legal).astype(float)
+
+
+def pair_sums(env: TabularMDP, per_outcome: Array) -> Array:
+    """An (n_states, n_actions) table of sums over each pair's outcomes."""
+    sums = np.bincount(env.outcome_pair, per_outcome, env.legal.size + 1)
+    return sums[:-1].reshape(env.legal.shape)
+
+
+def action_values(env: TabularMDP, v: Array, gamma: float) -> Array:
+    model = env.model
+    q = pair_sums(env, model.probability * (model.reward + gamma * v[model.next]))
+    return np.where(env.legal, q, np.nan)
+
+
+class Start:
+    """Where episodes begin: the task's own distribution, or the state with the given label."""
+
+    def __init__(self, env: TabularMDP, label: Any) -> None:
+        self.label, weights, self._instant = None, env.start, 0.0
+        if label is None:
+            deal = slice(env.model.first[-2], None)
+            reward = env.model.probability[deal] @ env.model.reward[deal]
+            self._instant = env.instant_probability * float(reward)
+        else:
+            row = env.index(label)
+            if not env.legal[row].any():
+                raise ValueError(f"cannot start in state {label!r}, which has no legal action")
+            self.label, weights = env.states[row], 1.0 * (np.arange(env.n_states) == row)
+        self.possible = weights > 0
+        self._rows = np.flatnonzero(weights)
+        self._weights = weights[self._rows]
+
+    def mean(self, v: Array) -> float:
+        return float(np.einsum("i,i", self._weights, v[self._rows])) + self._instant
