@@ -1,0 +1,88 @@
+"""What the pictures share: the figure, its tables, marks and legend."""
+
+from typing import Any, NamedTuple
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mcfast.checks import Array
+from mcfast.envs.task import Task
+
+MARKS: dict[str, dict[str, Any]] = {
+    "not optimal": {"marker": "x", "color": "#c1121f", "markeredgewidth": 1.6},
+    "not certified": {"marker": "o", "color": "black", "markerfacecolor": "none"},
+}
+
+
+class ShownOnce(Figure):
+    """A notebook shows a cell's value, then its open figures; so being the value closes this."""
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        if "inline" in matplotlib.get_backend():
+            plt.close(self)
+        return {}
+
+
+def new_figure(title: str, size: tuple[float, float] | None = None) -> Figure:
+    figure = plt.figure(FigureClass=ShownOnce, figsize=size, layout="constrained")
+    figure.suptitle(title, parse_math=False, wrap=True)
+    return figure
+
+
+class Tables(NamedTuple):
+    """What to draw, with NaN for every gap. `policy` holds probabilities."""
+
+    v: Array | None
+    v_stderr: Array | None
+    policy: Array | None
+    marks: dict[str, Array]
+
+    @classmethod
+    def of(
+        cls,
+        env: Task,
+        v: Array | None,
+        v_stderr: Array | None,
+        policy: Array | None,
+        wrong: Array | None,
+        doubtful: Array | None,
+    ) -> "Tables":
+        live = env.legal.any(axis=1)
+        v, v_stderr = (
+            None if x is None else np.where(np.isfinite(x) & live, x, np.nan) for x in (v, v_stderr)
+        )
+        if policy is not None:
+            if policy.ndim == 1:
+                policy = policy[:, None] == np.arange(env.n_actions)
+            policy = np.where((live & (policy.sum(axis=1) > 0))[:, None], policy, np.nan)
+        marks = zip(MARKS, (wrong, doubtful), strict=True)
+        return cls(v, v_stderr, policy, {name: x for name, x in marks if x is not None})
+
+    @property
+    def value_label(self) -> str:
+        if self.v_stderr is None or np.isnan(self.v_stderr).all():
+            return "Value"
+        return f"Value (standard errors up to {np.nanmax(self.v_stderr):.2g})"
+
+    def mark(self, axes: Axes, x: Array, y: Array, states: Any = ..., size: float = 7) -> None:
+        """Mark those of `states` that call for it; they are drawn at (x, y)."""
+        for name, flags in self.marks.items():
+            at = flags[states]
+            if flags.any():
+                label = f"{name} ({np.count_nonzero(flags):,})"
+                style: Any = MARKS[name] | {"rasterized": at.sum() > 2000, "markersize": size}
+                axes.plot(x[at], y[at], linestyle="none", label=label, zorder=5, **style)
+
+
+def add_legend(figure: Figure) -> None:
+    """One legend under the figure, with each label once."""
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    if entries:
+        place: Any = "outside lower center"
+        figure.legend(entries.values(), list(entries), loc=place, ncols=5, frameon=False)
