@@ -1,15 +1,37 @@
+from .certification import certify as certify
+from .charts import Chart as Chart
 from .envs.arrays import from_arrays as from_arrays
 from .envs.blackjack import Blackjack as Blackjack
+from .envs.casino import Casino as Casino
 from .envs.grids import Racetrack as Racetrack
 from .envs.grids import WindyCliff as WindyCliff
 from .envs.gym import from_gymnasium as from_gymnasium
 from .envs.random_mdp import RandomMDP as RandomMDP
+from .envs.simulator import Simulator as Simulator
 from .envs.tabular import TabularMDP as TabularMDP
 from .envs.textbook import InfiniteVariance as InfiniteVariance
 from .envs.textbook import Loop as Loop
 from .envs.textbook import RandomWalk as RandomWalk
 from .exact import solve as solve
+from .learning import control as control
+from .learning import improve as improve
+from .methods import UCB as UCB
+from .methods import EpsilonGreedy as EpsilonGreedy
+from .methods import ExploringStarts as ExploringStarts
+from .methods import Greedy as Greedy
+from .methods import OffPolicy as OffPolicy
+from .methods import Prediction as Prediction
+from .pi import PiEstimate as PiEstimate
+from .pi import estimate_pi as estimate_pi
+from .prediction import evaluate as evaluate
+from .results.certificate import Certificate as Certificate
+from .results.estimate import Estimate as Estimate
+from .results.run import Run as Run
 from .results.solution import Solution as Solution
 from .results.storage import load as load
+from .schedules import Decay as Decay
+from .studies import Study as Study
+from .studies import grid as grid
+from .studies import study as study
 
 __version__: str

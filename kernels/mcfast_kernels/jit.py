@@ -87,3 +87,24 @@ def inline(function: F) -> F:
 def routine(function: F) -> F:
     """Like `inline`, but left as a call: for cold paths, and loops that need their registers."""
     return cast(F, numba.extending.register_jitable(forceinline=False, **OPTIONS)(function))
+
+
+class ByType:
+    """An inline helper whose body is chosen by the NamedTuple class of its first argument.
+
+    Unlike passing a jitted function, this leaves the caller cacheable.
+    """
+
+    def __init__(self, declaration: Callable[..., Any]) -> None:
+        self._bodies: dict[type, Callable[..., Any]] = {}
+        options = {"forceinline": True, **OPTIONS}
+        numba.extending.overload(declaration, strict=False, jit_options=options)(
+            lambda first, *rest: self._bodies.get(first.instance_class)
+        )
+
+    def body(self, kind: type) -> Callable[[F], F]:
+        def register(function: F) -> F:
+            self._bodies[kind] = function
+            return function
+
+        return register

@@ -1,0 +1,94 @@
+"""Alias tables (Walker, Vose): one random word picks among any number of outcomes.
+
+An outcome is a uint64 with the next row in its high half and a tape tag in its low half.
+"""
+
+from typing import Any, NamedTuple
+
+from .jit import Array, inline, kernel, routine, u64
+from .model import Model
+from .simd import multiply_wide, select
+from .tape import INDEX_SHIFT, LAST, NEW_STATE, OPENS_EPISODE
+
+THRESHOLD, OWN, ALIAS = range(3)
+
+
+class Rows(NamedTuple):
+    first: Array  # int64: row i owns cells first[i] to first[i + 1]
+    cells: Array  # uint64 (cells, 3)
+
+
+@inline
+def draw(rows: Rows, row: Any, bits: Any) -> Any:
+    """An outcome of `row`. Probabilities are met to within 2^-64."""
+    start = u64(rows.first[row])
+    column, rest = multiply_wide(bits, u64(rows.first[row + u64(1)]) - start)
+    cell = start + column
+    cells = rows.cells
+    return select(rest < cells[cell, THRESHOLD], cells[cell, OWN], cells[cell, ALIAS])
+
+
+@routine
+def pair_up(weight: Array, cells: Array, stack: Array) -> None:
+    """Give one row's cells their thresholds and aliases. Overwrites `weight`."""
+    width = len(weight)
+    total = 0.0
+    for i in range(u64(width)):
+        total += weight[i]
+    scale = width / total
+    # Light cells stack up from the front, heavy ones down from the back.
+    light, heavy = 0, width
+    for i in range(u64(width)):
+        weight[i] *= scale
+        stack[u64(light)] = stack[u64(heavy - 1)] = i
+        light += weight[i] < 1
+        heavy -= weight[i] >= 1
+        cells[i, THRESHOLD], cells[i, ALIAS] = u64(0), cells[i, OWN]
+    while light > 0 and heavy < width:
+        donor = u64(stack[u64(heavy)])
+        heavy += 1
+        spare, outcome = weight[donor], cells[donor, OWN]
+        while light > 0 and spare >= 1:
+            light -= 1
+            cell = u64(stack[u64(light)])
+            cells[cell, THRESHOLD], cells[cell, ALIAS] = u64(weight[cell] * 2.0**64), outcome
+            spare = (spare - 1) + weight[cell]
+        if spare < 1:
+            weight[donor] = spare
+            stack[u64(light)] = donor
+            light += 1
+
+
+@kernel
+def build(rows: Rows, weight: Array, stack: Array) -> None:
+    """Finish rows whose cells hold only their own outcomes. Overwrites `weight`."""
+    for row in range(len(rows.first) - 1):
+        start, stop = rows.first[row], rows.first[row + 1]
+        if stop > start:
+            pair_up(weight[start:stop], rows.cells[start:stop], stack)
+
+
+@kernel
+def fold_policy(model: Model, policy: Array, opening: Array, rows: Rows, weight: Array) -> None:
+    """List each state's outcomes under `policy`, so that one draw settles a whole step.
+
+    A last row holds a start and its first step, each pair as likely as `opening` says. Endings
+    lead to that row, so a lane goes straight on with its next episode.
+    """
+    cell = 0
+    for row in range(model.n_states + 1):
+        rows.first[row] = cell
+        chance, rank = policy, NEW_STATE
+        low, high = row * model.n_actions, (row + 1) * model.n_actions
+        if row == model.n_states:
+            chance, rank, low, high = opening, OPENS_EPISODE, 0, len(opening)
+        for pair in range(low, high):
+            if chance[pair] > 0:
+                for outcome in range(u64(model.first[pair]), u64(model.first[pair + 1])):
+                    target = model.next[outcome]
+                    flags = u64(rank + LAST * (target == model.n_states))
+                    tag = outcome << u64(INDEX_SHIFT) | flags
+                    rows.cells[u64(cell), OWN] = u64(target) << u64(32) | tag
+                    weight[u64(cell)] = chance[pair] * model.probability[outcome]
+                    cell += 1
+    rows.first[model.n_states + 1] = cell

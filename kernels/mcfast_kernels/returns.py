@@ -1,0 +1,175 @@
+"""Sweep a tape backward for returns and importance weights, and hand each step to a sink.
+
+With ρ the next step's ratio π/b and (x', w') its sample, a step's sample for Q is
+
+    w = (1 − β) + β ρ w'        x = R w + γ ρ x'
+
+and (R, 1) at an episode's end. β = 1 gives plain importance sampling and β = γ the
+discounting-aware form. Per-decision sampling takes x = R + γ ρ x' instead.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .jit import Array, ByType, inline, kernel, u64
+from .moments import (
+    Credit,
+    add_grouped,
+    add_plain,
+    add_weighted,
+    start_entry,
+    start_weight,
+    state_entry,
+    state_weight,
+)
+from .simd import select
+from .tape import INDEX_SHIFT, LAST, OPENS_EPISODE, RANK, REPEAT, TIED, Tape
+from .update import Schedule, Values, update
+
+SPARE_CELLS = 8  # repeats go to these in turn, which is cheaper than a branch
+_GOES_ON = np.array([1.0, 0.0])
+_TINY_BITS, _HUGE = np.float64(2.0**-64).view(np.uint64), 2.0**64
+
+
+class Discount(NamedTuple):
+    gamma: float
+    beta: float
+    per_decision: bool
+
+
+class PlainCells(NamedTuple):
+    """Independent on-policy samples, for `moments.fold`."""
+
+    rows: Array
+    n_slots: int
+
+
+class WeightedCells(NamedTuple):
+    """Independent off-policy samples, for `moments.fold`."""
+
+    rows: Array
+    n_slots: int
+
+
+class Entries(NamedTuple):
+    """Samples that may be correlated, or whose ratio varies within a pair, for `moments.merge`."""
+
+    rows: Array
+    credit: Credit
+    group: Array  # float64 (1): the number of the current group
+
+
+class InOrder(NamedTuple):
+    """Updates by a step size."""
+
+    values: Values
+    credit: Credit
+    step_size: Schedule
+    normalized: bool  # whether estimates divide by weights, not by counts
+
+
+def put(sink: Any, t: Any, tag: Any, step: Any, ratio: float, sample: Any) -> None:
+    """Take the sample (x, w, scale, plain return) of the step at time t."""
+
+
+_put = ByType(put)
+
+
+@inline
+def _cell(sink: Any, t: Any, tag: Any, step: Any) -> Any:
+    rank = tag & u64(RANK)
+    place = select(rank == u64(REPEAT), t & u64(SPARE_CELLS - 1), u64(step.pair))
+    return rank * u64(sink.n_slots) + place
+
+
+@inline
+def _times(sample: Any, factor: float) -> Any:
+    return sample[0] * factor, sample[1] * factor, sample[2], sample[3]
+
+
+@_put.body(PlainCells)
+def _put_plain(sink: PlainCells, t: Any, tag: Any, step: Any, ratio: float, sample: Any) -> None:
+    add_plain(sink.rows, _cell(sink, t, tag, step), 1.0, sample[3])
+
+
+@_put.body(WeightedCells)
+def _put_weighted(sink: Any, t: Any, tag: Any, step: Any, ratio: float, sample: Any) -> None:
+    add_weighted(sink.rows, _cell(sink, t, tag, step), 1.0, sample)
+
+
+@_put.body(Entries)
+def _put_grouped(sink: Entries, t: Any, tag: Any, step: Any, ratio: float, sample: Any) -> None:
+    credit, group, rank = sink.credit, sink.group[0], np.int64(tag & u64(RANK))
+    if rank <= credit.q_rank:
+        add_grouped(sink.rows, step.pair, group, sample)
+    weight = state_weight(credit, rank, step.pair, ratio)
+    if weight >= 0:
+        add_grouped(sink.rows, state_entry(credit, step.state), group, _times(sample, weight))
+    if rank == OPENS_EPISODE:
+        whole = _times(sample, start_weight(credit, ratio))
+        add_grouped(sink.rows, start_entry(credit), group, whole)
+        sink.group[0] = group + (tag & u64(TIED) == u64(0))
+
+
+@_put.body(InOrder)
+def _put_in_order(sink: InOrder, t: Any, tag: Any, step: Any, ratio: float, sample: Any) -> None:
+    x, w, scale, _ = sample
+    if scale:
+        x, w = math.ldexp(x, int(scale)), math.ldexp(w, int(scale))
+    rank = np.int64(tag & u64(RANK))
+    if rank <= sink.credit.q_rank:
+        update(sink.values, step.pair, x, w if sink.normalized else 1.0, sink.step_size)
+    weight = state_weight(sink.credit, rank, step.pair, ratio)
+    if weight >= 0:
+        entry = state_entry(sink.credit, step.state)
+        update(
+            sink.values, entry, x * weight, w * weight if sink.normalized else 1.0, sink.step_size
+        )
+
+
+@inline
+def _sweep(tags: Array, steps: Array, ratios: Any, discount: Discount, sink: Any) -> None:
+    gamma, beta, per_decision = discount
+    g, x, w, ratio = 0.0, 0.0, 1.0, 1.0
+    scale, unit = 0.0, 1.0  # x and w are in units of 2^scale, in which 1 is `unit`
+    for back in range(u64(len(tags))):
+        t = u64(len(tags) - 1) - back
+        tag = u64(tags[t])
+        index = tag >> u64(INDEX_SHIFT)
+        step = steps[index]
+        goes_on = _GOES_ON[tag // u64(LAST) & u64(1)]
+        g = step.reward + gamma * goes_on * g
+        if ratios is None:
+            put(sink, t, tag, step, 1.0, (g, 1.0, 0.0, g))
+        else:
+            onward = goes_on * ratio
+            if scale != 0 and onward == 0:
+                scale, unit = 0.0, 1.0
+            w = (1 - beta * goes_on) * unit + beta * onward * w
+            x = step.reward * (1.0 if per_decision else w) + gamma * onward * x
+            tiny = np.float64(w).view(np.uint64) - u64(1) < _TINY_BITS  # but not 0
+            if (tiny or w > _HUGE) and not per_decision:
+                w, shift = math.frexp(w)
+                x, scale = math.ldexp(x, -shift), scale + shift
+                unit = math.ldexp(1.0, min(-int(scale), 1000))
+            ratio = ratios[index]
+            put(sink, t, tag, step, ratio, (x, w, scale, g))
+
+
+@kernel
+def accumulate(tape: Tape, ratios: Any, discount: Discount, sink: Any) -> None:
+    """Put every step of a tape. `ratios` has π/b for each of `tape.steps`, or is None."""
+    for lane in range(len(tape.ends)):
+        _sweep(tape.tags[lane][: tape.ends[lane]], tape.steps, ratios, discount, sink)
+
+
+@kernel
+def accumulate_in_order(tape: Tape, ratios: Any, discount: Discount, sink: Any) -> None:
+    """The same for a tape of one lane, episode by episode, each from its last step."""
+    tags, start = tape.tags[0], 0
+    for t in range(tape.ends[0]):
+        if tags[t] & LAST:
+            _sweep(tags[start : t + 1], tape.steps, ratios, discount, sink)
+            start = t + 1

@@ -1,0 +1,46 @@
+"""Updates that are applied one sample at a time, in order."""
+
+from typing import Any, NamedTuple
+
+from .jit import Array, inline
+
+
+class Schedule(NamedTuple):
+    """start / (1 + k / scale)^power at the k-th use, counting from 0."""
+
+    start: float
+    scale: float
+    power: float
+
+
+class Values(NamedTuple):
+    value: Array  # float64
+    count: Array  # int64: N
+    weight: Array  # float64: C, the sum of weights; under a step size their running mean, from 1
+
+
+@inline
+def scheduled(schedule: Schedule, k: Any) -> float:
+    if schedule.power == 0:
+        return schedule.start
+    base = 1 + k / schedule.scale
+    return schedule.start / (base if schedule.power == 1 else base**schedule.power)
+
+
+@inline
+def update(values: Values, i: Any, x: float, w: float, step_size: Schedule) -> None:
+    """Q ← Q + α (x − wQ) / C, with x = wG.
+
+    A step size that starts at 0 means sample averages: α = 1 and C ← C + w. Otherwise
+    C ← C + α (w − C), which stays 1 on-policy and keeps large weights from overshooting.
+    """
+    weight, alpha = values.weight[i], 1.0
+    if step_size.start:
+        alpha = scheduled(step_size, values.count[i])
+        weight = weight + alpha * (w - weight) if alpha < 1 else w
+    else:
+        weight += w
+    if w > 0:
+        values.value[i] += alpha * (x - w * values.value[i]) / weight
+    values.weight[i] = weight
+    values.count[i] += 1

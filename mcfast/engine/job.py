@@ -1,0 +1,225 @@
+"""A prediction problem: whose returns to average, and how."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+
+from mcfast import checks
+from mcfast.checks import Array
+from mcfast.envs.tabular import TabularMDP
+from mcfast.envs.task import Task, checked_task
+from mcfast.policies import policy_table
+from mcfast.schedules import Decay, step_schedule
+from mcfast_kernels import tape
+from mcfast_kernels.moments import Credit
+from mcfast_kernels.returns import Discount
+
+# The highest rank of step that counts for Q and for V.
+VISITS = {
+    "every": (tape.REPEAT, tape.REPEAT),
+    "first": (tape.NEW_PAIR, tape.NEW_STATE),
+    "initial": (tape.OPENS_EPISODE, tape.OPENS_EPISODE),
+}
+NORMALIZED = ("weighted", "weighted-discounting-aware")
+WEIGHTINGS = ("ordinary", "per-decision", "discounting-aware", *NORMALIZED)
+SAMPLERS = ("episodes", "aggregate")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Job:
+    """Checked settings, with policies as tables.
+
+    Attributes:
+        policy: The target; None for recorded episodes that are taken as they are.
+        start: The row that episodes start in, if not the task's own start.
+        exploring: The probability of each (state, action) as an exploring start.
+        limit: Where episodes are cut.
+    """
+
+    env: Task
+    policy: Array | None
+    behavior: Array | None = None
+    weighting: str | None = None
+    gamma: float = 1.0
+    visits: str = "first"
+    start: int | None = None
+    exploring: Array | None = None
+    limit: int | None = None
+    step_size: float | Decay | None = None
+    sampler: str = "episodes"
+
+    @property
+    def acting(self) -> Array:
+        """The policy that plays."""
+        acting = self.policy if self.behavior is None else self.behavior
+        assert acting is not None
+        return acting
+
+    @property
+    def normalized(self) -> bool:
+        """Whether estimates divide by the sum of weights, not by the count."""
+        return self.weighting is None or self.weighting in NORMALIZED
+
+    @property
+    def discount(self) -> Discount:
+        whole_episode = self.weighting in (None, "weighted", "ordinary")
+        beta = 1.0 if whole_episode else self.gamma
+        return Discount(self.gamma, beta, self.weighting == "per-decision")
+
+    @functools.cached_property
+    def ratio(self) -> Array:
+        """π/b for each pair, and 1 for the spare pair after them."""
+        ratio = np.ones(self.env.legal.size + 1)
+        if self.behavior is not None:
+            ratio[:-1] = _divide(self.policy, self.behavior).ravel()
+        return ratio
+
+    @functools.cached_property
+    def credit(self) -> Credit:
+        opening = np.empty(0)
+        if self.exploring is not None:
+            # A forced action is off-policy. It counts for V by π over its chance in that state.
+            weight = _divide(self.policy, self.exploring) * self.exploring.sum(1, keepdims=True)
+            if self.weighting is None:
+                weight = _divide(weight, weight.max(axis=1, keepdims=True))
+            opening = np.append(weight, 1.0)
+        shape = self.env.n_states, self.env.n_actions
+        return Credit(*shape, *VISITS[self.visits], self.weighting is None, opening)
+
+    @functools.cached_property
+    def opening(self) -> Array:
+        """The chance that an episode of a tabular task opens with each pair, or with none."""
+        assert isinstance(self.env, TabularMDP)
+        if self.exploring is not None:
+            return np.append(self.exploring, 0.0)
+        start, instant = self.env.start, self.env.instant_probability
+        if self.start is not None:
+            start, instant = np.arange(self.env.n_states) == self.start, 0.0
+        return np.append(start[:, None] * self.acting, instant)
+
+    def settings(self) -> dict[str, Any]:
+        """The options of `evaluate` that pose this job."""
+        return {
+            "policy": self.policy,
+            "behavior": self.behavior,
+            "weighting": self.weighting,
+            "gamma": self.gamma,
+            "visits": self.visits,
+            "start": None if self.start is None else self.env.states[self.start],
+            "exploring_starts": self.exploring is not None,
+            "step_size": self.step_size,
+            "sampler": self.sampler,
+        }
+
+    def to_parts(self) -> dict[str, Any]:
+        parts = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        if isinstance(self.step_size, Decay):
+            parts["step_size"] = dataclasses.asdict(self.step_size)
+        return parts
+
+    @classmethod
+    def from_parts(cls, parts: dict[str, Any]) -> "Job":
+        if isinstance(parts["step_size"], dict):
+            parts["step_size"] = Decay(**parts["step_size"])
+        for name in "policy", "behavior", "exploring":
+            if parts[name] is not None:
+                parts[name] = checks.floats(name, parts[name], parts["env"].legal.shape)
+        return cls(**parts)
+
+
+def check_estimator(
+    off_policy: bool, weighting: str | None, visits: str, step_size: float | Decay | None
+) -> str | None:
+    """Check the choices that make an estimator, and return the weighting in force."""
+    checks.choice("visits", visits, VISITS)
+    step_schedule(step_size)
+    if off_policy:
+        return (
+            "weighted" if weighting is None else checks.choice("weighting", weighting, WEIGHTINGS)
+        )
+    if weighting is not None:
+        raise ValueError(f"weighting={weighting!r} has nothing to weight without a behavior")
+    return None
+
+
+def start_row(env: Task, start: Any, exploring: bool) -> int | None:
+    if start is None:
+        return None
+    if exploring:
+        raise ValueError("start and exploring starts both say where episodes begin; give one")
+    row = env.index(start)
+    if not env.legal[row].any():
+        raise ValueError(f"no episode can start in state {start!r}, which has no legal action")
+    return row
+
+
+def prediction_job(
+    env: Task,
+    policy: Any,
+    *,
+    gamma: float,
+    visits: str,
+    start: Any,
+    exploring_starts: bool,
+    behavior: Any,
+    weighting: str | None,
+    step_size: float | Decay | None,
+    sampler: str,
+) -> Job:
+    """The job that `evaluate`'s options describe, if it can be done."""
+    checked_task(env)
+    exploring = checks.flag("exploring_starts", exploring_starts)
+    job = Job(
+        env,
+        policy_table(env, policy),
+        None if behavior is None else policy_table(env, behavior, "behavior"),
+        check_estimator(behavior is not None, weighting, visits, step_size),
+        checks.number("gamma", gamma, 0, 1),
+        visits,
+        start_row(env, start, exploring),
+        env.legal / env.legal.sum() if exploring else None,
+        env.max_steps,
+        step_size,
+        checks.choice("sampler", sampler, SAMPLERS),
+    )
+    _check_playable(job)
+    return job
+
+
+def check_covers(env: Task, needed: Array, behavior: Array) -> None:
+    checks.require(
+        ~needed | (behavior > 0),
+        lambda pair: f"the behavior never takes {env.describe(pair)}, which the target needs",
+    )
+
+
+def _check_playable(job: Job) -> None:
+    env, target = job.env, job.policy
+    assert target is not None
+    graph = env.graph if isinstance(env, TabularMDP) else None
+    endless = graph is not None and not graph.acyclic and job.limit is None
+    if job.behavior is None and not endless:
+        return
+    visited = np.ones(env.n_states, bool)
+    if graph is not None:
+        sources = job.opening[:-1].reshape(env.legal.shape).any(axis=1)
+        visited = graph.reachable(job.acting > 0, np.asarray(sources))
+    policies = {"policy": target}
+    if job.behavior is not None:
+        check_covers(env, (target > 0) & visited[:, None], job.behavior)
+        # Discounting-aware weights need no ending of the target's own.
+        policies = {"behavior": job.behavior} | (policies if job.discount.beta == 1 else {})
+    for name, table in policies.items():
+        if graph is not None and endless:
+            stuck = np.flatnonzero(visited & ~graph.can_end(table > 0))
+            if stuck.size:
+                raise ValueError(
+                    f"the {name} can reach state {env.states[stuck[0]]!r}, from which it never "
+                    "ends; change it, or set a step limit with env.with_max_steps(n)"
+                )
+
+
+def _divide(top: Any, bottom: Array) -> Array:
+    return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0)

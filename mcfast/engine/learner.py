@@ -1,0 +1,233 @@
+"""Control in progress: one episode at a time in a kernel, or in batches from a sampler."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from mcfast import checks, methods
+from mcfast.checks import Array
+from mcfast.engine import starts
+from mcfast.engine.choose import sampler_for, world_for
+from mcfast.engine.greedy import as_policy, as_table, greedy
+from mcfast.engine.job import VISITS, Job, check_covers, start_row
+from mcfast.engine.streams import Seed, Streams
+from mcfast.engine.tables import Layout, Tables, new_values, restore
+from mcfast.engine.threads import Report
+from mcfast.envs.tabular import TabularMDP
+from mcfast.envs.task import Task
+from mcfast.policies import policy_table, soften
+from mcfast.schedules import epsilon_schedule, step_schedule
+from mcfast_kernels import jit, online
+from mcfast_kernels.greedy import MIXED, NO_BONUS, Policy, Ranking, rank_states
+from mcfast_kernels.online import EPISODES, NEVER, STEPS, TRUNCATED, Interval
+from mcfast_kernels.update import scheduled
+
+GROWTH = 1 / 32  # an automatic batch's share of the episodes so far
+LOOP_CAP = 10_000
+REFRESH = 1_000
+OFF_POLICY_EPSILON = 0.1
+LARGE_BATCH = 4096  # smaller fixed batches are not worth new alias tables
+WORK_PER_CALL = 2**24  # steps times actions: about 0.1 s
+
+_run_with_users_code = jit.uncached(online.run.py_func)  # type: ignore[attr-defined]
+
+
+class Learner:
+    """A control method's tables and its place in a seed's streams.
+
+    The same sequence of `advance` calls gives the same bits, on any number of threads.
+    """
+
+    def __init__(
+        self, env: Task, method: methods.Control, gamma: float, start: Any, seed: Seed
+    ) -> None:
+        self.env, self.method, self.streams = env, method, Streams(seed)
+        self.gamma = checks.number("gamma", gamma, 0, 1)
+        self.start = start_row(env, start, isinstance(method, methods.ExploringStarts))
+        self.cap = _episode_cap(env, method)
+        self.agent = _new_agent(env, method)
+        self._initial = as_table(self.agent.target)
+        self._initial_counts = self.agent.values.count.copy()
+        self._choose, self._exploring = None, None
+        if isinstance(method, methods.ExploringStarts):
+            if callable(method.starts):
+                self._choose = starts.chooser(method.starts, self.agent)
+            else:
+                self._exploring = starts.exploring_table(env, method.starts)
+        self._behavior, self._rule = self._acting()
+        self._batch_from = self._steps_before_batches()
+        self._rng = self.streams.take()
+        self.agent.clock[online.IMPROVE_AT] = self._rule.batch.least
+        self.agent.clock[online.REFRESH_AT] = self._rule.refresh.least
+        self.agent.clock[online.NEXT_START] = -1
+
+    def _acting(self) -> tuple[Policy | None, online.Rule]:
+        method = self.method
+        behavior, epsilon, refresh = None, getattr(method, "epsilon", 0.0), Interval(NEVER, 0.0)
+        if isinstance(method, methods.OffPolicy) and method.behavior is None:
+            behavior, epsilon = as_policy(self._initial), epsilon or OFF_POLICY_EPSILON
+            automatic = method.refresh == "auto"
+            refresh = Interval(REFRESH, GROWTH) if automatic else Interval(int(method.refresh), 0.0)
+        elif isinstance(method, methods.OffPolicy):
+            table = policy_table(self.env, method.behavior, "behavior")
+            check_covers(self.env, self.env.legal, table)
+            behavior, epsilon = as_policy(table), 0.0
+        return behavior, online.Rule(
+            self.gamma,
+            list(VISITS).index(method.visits),
+            step_schedule(method.step_size),
+            epsilon_schedule(epsilon),
+            Interval(1 if method.batch == "auto" else int(method.batch), 0.0),
+            refresh,
+        )
+
+    def _steps_before_batches(self) -> int:
+        """The kernel learns for this many steps, and then a sampler takes over."""
+        env, method, rule = self.env, self.method, self._rule
+        if method.sampler == "aggregate":
+            if isinstance(method, methods.UCB) and method.batch == "auto":
+                raise ValueError("UCB changes its policy every episode; give aggregates a batch")
+            return 0
+        frequent_refresh = rule.refresh.least < LARGE_BATCH and not rule.refresh.share
+        if method.step_size is not None or self._choose or frequent_refresh:
+            return NEVER
+        if method.batch != "auto":
+            return 0 if rule.batch.least >= LARGE_BATCH else NEVER
+        # A frozen policy that loops would spoil a whole batch, where one episode corrects it.
+        may_stick = _can_loop(env) and not rule.epsilon.start and self._behavior is None
+        if isinstance(method, methods.UCB) or (may_stick and env.max_steps is None):
+            return NEVER
+        size = len(env.model.next) if isinstance(env, TabularMDP) else env.legal.size
+        return int((4 * size + LARGE_BATCH) / GROWTH)
+
+    @property
+    def episodes(self) -> int:
+        return int(self.agent.clock[EPISODES])
+
+    def advance(self, episodes: int, threads: int = 1, report: Report | None = None) -> None:
+        end = self.episodes + episodes
+        while (before := self.episodes) < end:
+            if self.agent.clock[STEPS] < self._batch_from:
+                self.play_online(end)
+                if report:
+                    report(self.episodes - before)
+            else:
+                self._play_batch(end, threads, report)
+
+    @functools.cached_property
+    def _online(self) -> tuple[Any, Any, online.Episode]:
+        first = self._choose or starts.start_rows(self.env, self.start, self._exploring)
+        scratch = np.empty(self.cap, online.VISIT), np.empty(self.env.legal.size, np.int32)
+        return world_for(self.env), first, online.Episode(*scratch)
+
+    def play_online(self, end: int) -> Array:
+        """One kernel call toward `end` episodes. Returns the last episode's visits."""
+        world, first, episode = self._online
+        run = _run_with_users_code if self._choose else online.run
+        # A user's function may well look at every pair.
+        work = (
+            WORK_PER_CALL // (self.env.legal.size if self._choose else self.env.n_actions + 2) + 1
+        )
+        end = min(end, self.episodes + work)
+        steps = min(self._batch_from or NEVER, self.agent.clock[STEPS] + work)
+        length = run(
+            world, first, self.agent, self._behavior, self._rule, self._rng, episode, end, steps
+        )
+        return episode.visits[:length]
+
+    def _play_batch(self, end: int, threads: int, report: Report | None) -> None:
+        clock, rule = self.agent.clock, self._rule
+        if self.method.batch == "auto":
+            rule = rule._replace(batch=Interval(1, GROWTH))
+        episodes = int(min(end, clock[online.IMPROVE_AT], clock[online.REFRESH_AT])) - self.episodes
+        job = self._frozen_job()
+        tables, pairs = Tables.empty(job), Layout(self.env).pairs
+        sampler_for(job).sample(tables, episodes, self.streams, threads, report)
+        clock[[EPISODES, STEPS, TRUNCATED]] += tables.episodes, tables.steps, tables.truncated
+        sums = tables.counts(), tables.return_sums(), tables.weight_sums()
+        online.absorb(self.agent, self._behavior, rule, *(table[:pairs] for table in sums))
+
+    def _frozen_job(self) -> Job:
+        epsilon = scheduled(self._rule.epsilon, int(self.agent.clock[online.FROZEN_AT]))
+        acting = soften(self.env, as_table(self._behavior or self.agent.target), epsilon)
+        policies = (
+            (as_table(self.agent.target), acting, "weighted") if self._behavior else (acting,)
+        )
+        return Job(
+            self.env,
+            *policies,  # type: ignore[arg-type]
+            gamma=self.gamma,
+            visits=self.method.visits,
+            start=self.start,
+            exploring=self._exploring,
+            limit=self.cap,
+            sampler=self.method.sampler,
+        )
+
+    def counts(self) -> Array:
+        return self.agent.values.count.reshape(self.env.legal.shape).copy()
+
+    def q(self) -> Array:
+        """Q, with NaN where there is neither data nor an initial count."""
+        value, count, weight = self.agent.values
+        return np.where((count > 0) & (weight > 0), value, np.nan).reshape(self.env.legal.shape)
+
+    def policy(self) -> Array:
+        """An action per state: greedy for Q where it has data, and else the initial policy's."""
+        values, policy = self.agent.values, as_policy(self._initial)
+        tried = (values.count > self._initial_counts).reshape(self.env.legal.shape).any(axis=1)
+        ranking = self.agent.ranking._replace(bonus=NO_BONUS)
+        rank_states(values, ranking, policy, np.flatnonzero(tried))
+        actions, mixed = policy.best.astype(np.int64), policy.best == MIXED
+        if mixed.any():
+            actions[mixed] = (policy.mixed[mixed] * self._tie_order[mixed]).argmax(axis=1)
+        return actions
+
+    @functools.cached_property
+    def _tie_order(self) -> Array:
+        return 1 + 1e-9 * np.random.default_rng(self.streams.key).random(self.env.legal.shape)
+
+    def _arrays(self) -> list[Array]:
+        agent = self.agent
+        return [*agent.values, *agent.target, *(self._behavior or ()), agent.clock, self._rng.state]
+
+    def snapshot(self) -> dict[str, Any]:
+        """All that `restore` needs to go on from here; valid until the next `advance`."""
+        return {"arrays": self._arrays(), "streams": self.streams.used}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        for mine, stored in zip(self._arrays(), snapshot["arrays"], strict=True):
+            restore(mine, stored)
+        self.streams.used = int(snapshot["streams"])
+
+
+def _can_loop(env: Task) -> bool:
+    return not isinstance(env, TabularMDP) or env.graph.can_loop
+
+
+def _episode_cap(env: Task, method: methods.Control) -> int:
+    default = LOOP_CAP if _can_loop(env) and env.max_steps is None else methods.MAX_CAP
+    longest = env.graph.longest if isinstance(env, TabularMDP) else None
+    return int(min(filter(None, [method.max_steps or default, env.max_steps, longest])))
+
+
+def _new_agent(env: Task, method: methods.Control) -> online.Agent:
+    legal = env.legal
+    values = new_values(legal.size, method.step_size)
+    q = checks.floats("initial_q", method.initial_q, (), legal.shape)
+    counts = checks.floats("initial_counts", method.initial_counts, (), legal.shape)
+    values.value[:] = np.where(legal, q, -np.inf).ravel()
+    values.count[:] = (legal * counts).ravel()
+    if method.step_size is None:
+        values.weight[:] = values.count
+    ranking = Ranking(legal, methods.TIES.index(method.ties), NO_BONUS, 0.0)
+    if isinstance(method, methods.UCB):
+        ranking = ranking._replace(bonus=1 + methods.BONUSES.index(method.bonus), c=float(method.c))
+    if method.initial_policy is None:
+        target = greedy(env, values, ranking)
+    else:
+        target = as_policy(policy_table(env, method.initial_policy, "initial_policy"))
+    legal_first = np.argsort(~legal, axis=1, kind="stable").astype(np.int32)
+    clock = np.zeros(online.CLOCK_SIZE, np.int64)
+    return online.Agent(values, ranking, target, legal_first, legal.sum(1, np.int32), clock)

@@ -1,0 +1,138 @@
+"""Samplers: each fills a job's tables with blocks of episodes."""
+
+import abc
+import functools
+import threading
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcfast.checks import Array
+from mcfast.engine.job import Job
+from mcfast.engine.streams import Streams
+from mcfast.engine.tables import Block, Layout, Tables
+from mcfast.engine.threads import Report, run_blocks
+from mcfast.schedules import step_schedule
+from mcfast_kernels import moments, returns
+from mcfast_kernels.rng import Random
+from mcfast_kernels.tape import REPEAT, Tape, mark_repeats
+from mcfast_kernels.update import Values
+
+SLOW_EPISODE = 2**14  # steps; episodes this long on average can keep a kernel busy for seconds
+
+
+class Sampler(abc.ABC):
+    """Draws episodes for one job. It keeps no state of its own, so threads can share it.
+
+    Attributes:
+        episode_cost: The work of an average episode, in steps of the general player.
+    """
+
+    episode_cost = 1.0
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    @abc.abstractmethod
+    def block(
+        self, ordered: Values | None, rng: Random, episodes: int, stop: threading.Event
+    ) -> Block:
+        """Draw `episodes` episodes, applying a step size to `ordered` if there is one."""
+
+    def block_size(self, episodes: int) -> int:
+        """Enough blocks to share among threads, each worth the cost of adding up its table."""
+        least = max(2**17, 32 * self.job.env.legal.size)
+        steps = max(least, min(2**22, episodes * self.episode_cost / 32))
+        return max(1, int(min(steps, 2**24) / self.episode_cost))
+
+    def sample(
+        self,
+        tables: Tables,
+        episodes: int,
+        streams: Streams,
+        threads: int = 1,
+        report: Report | None = None,
+    ) -> None:
+        """Add `episodes` episodes to `tables`, with the same bits for any number of threads."""
+        run_blocks(
+            functools.partial(self.block, tables.ordered),
+            functools.partial(tables.add, self.job),
+            episodes,
+            self.block_size(episodes),
+            streams,
+            threads if tables.ordered is None else 1,
+            report,
+            slow=self.episode_cost >= SLOW_EPISODE,
+        )
+
+
+class Played(NamedTuple):
+    tape: Tape
+    ratios: Array | None  # π/b for each of the tape's steps
+    truncated: int
+
+
+class TapeSampler(Sampler):
+    """A sampler that plays episodes onto tapes.
+
+    Attributes:
+        repeats: Whether an episode can meet a state twice.
+        grouped: Whether samples need their groups tracked even under first-visit.
+    """
+
+    repeats = True
+    grouped = False
+
+    @abc.abstractmethod
+    def tapes(
+        self, rng: Random, episodes: int, stop: threading.Event, in_order: bool
+    ) -> Iterator[Played]:
+        """Tapes that hold `episodes` episodes in all. Each is valid until the next is asked for.
+
+        `in_order` tapes have one lane, with episodes in the order that they started.
+        """
+
+    def block(
+        self, ordered: Values | None, rng: Random, episodes: int, stop: threading.Event
+    ) -> Block:
+        scatter = Scatter(self.job, self.repeats, self.grouped, ordered)
+        for played in self.tapes(rng, episodes, stop, ordered is not None):
+            scatter.add(played)
+        return scatter.block(episodes)
+
+
+class Scatter:
+    """Turns tapes, played or recorded, into one block of sums."""
+
+    def __init__(self, job: Job, repeats: bool, grouped: bool, ordered: Values | None) -> None:
+        self._job, self._drawn, self._truncated = job, 0, 0
+        slots = job.env.legal.size + 1
+        self._seen = None
+        if repeats and job.visits == "first":
+            self._seen = [np.zeros(n, np.int64) for n in (job.env.n_states + 1, slots, 1)]
+        cells = REPEAT * slots + returns.SPARE_CELLS if self._seen else 2 * slots
+        self._sink: Any
+        if grouped or (repeats and job.visits == "every"):
+            rows = np.zeros((Layout(job.env).size, moments.GROUPED))
+            self._sink = returns.Entries(rows, job.credit, np.ones(1))
+        elif job.weighting is None:
+            self._sink = returns.PlainCells(np.zeros((cells, moments.PLAIN)), slots)
+        else:
+            self._sink = returns.WeightedCells(np.zeros((cells, moments.WEIGHTED)), slots)
+        self._in_order = ordered and returns.InOrder(
+            ordered, job.credit, step_schedule(job.step_size), job.normalized
+        )
+
+    def add(self, played: Played) -> None:
+        tape, ratios, truncated = played
+        if self._seen:
+            mark_repeats(tape, *self._seen)
+        returns.accumulate(tape, ratios, self._job.discount, self._sink)
+        if self._in_order:
+            returns.accumulate_in_order(tape, ratios, self._job.discount, self._in_order)
+        self._drawn += int(tape.ends.sum())
+        self._truncated += truncated
+
+    def block(self, episodes: int) -> Block:
+        return Block(self._sink.rows, episodes, self._drawn, self._truncated)

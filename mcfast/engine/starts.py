@@ -1,0 +1,83 @@
+"""Where a control method's episodes begin."""
+
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from mcfast import checks
+from mcfast.checks import Array
+from mcfast.engine.tabular import alias_rows
+from mcfast.envs.tabular import TabularMDP
+from mcfast.envs.task import Task
+from mcfast_kernels.alias import Rows
+from mcfast_kernels.online import ANY, Agent, starters
+from mcfast_kernels.rng import Random
+
+
+def exploring_table(env: Task, starts: Any) -> Array:
+    """The checked probability of starting with each pair."""
+    if starts is None:
+        return env.legal / env.legal.sum()
+    table = checks.floats("starts", starts, env.legal.shape)
+    checks.probabilities(table, lambda pair: f"starts: {env.describe(pair)}")
+    checks.require(
+        env.legal | (table == 0), lambda pair: f"starts has {env.describe(pair)}, which is illegal"
+    )
+    return table / checks.unit_sums(table.sum(), lambda _: "starts")
+
+
+def start_rows(env: Task, start: int | None, exploring: Array | None) -> Rows:
+    """One alias row over (state, action), for `online.run`."""
+    state: Any = ANY if start is None else start
+    action: Any = ANY
+    weight = np.ones(1)
+    if exploring is not None:
+        state, action = np.nonzero(exploring)
+        weight = exploring[state, action]
+    elif start is None and isinstance(env, TabularMDP):
+        chances = np.append(env.start, env.instant_probability)
+        state = np.flatnonzero(chances)
+        weight = chances[state]
+    return alias_rows(np.array([0, len(weight)]), weight, (state + 1) << 32 | (action + 1))
+
+
+class Chooser(NamedTuple):
+    """A user's function that picks each start, and read-only views of the tables for it."""
+
+    choose: Any
+    q: Array
+    n: Array
+
+
+_compiled: dict[Any, Any] = {}  # each new function compiles the whole learner again
+
+
+def chooser(function: Any, agent: Agent) -> Chooser:
+    if function not in _compiled:
+        source = getattr(function, "py_func", function)
+        _compiled[function] = numba.njit(_nrt=True, boundscheck=True, forceinline=False)(source)
+    q, n = (table.reshape(agent.ranking.legal.shape) for table in agent.values[:2])
+    q.flags.writeable = n.flags.writeable = False
+    compiled = _compiled[function]
+    try:
+        compiled.compile(
+            (numba.typeof(q), numba.typeof(n), numba.typeof(Random(np.zeros(1, "u8"))))
+        )
+        result = compiled.nopython_signatures[0].return_type
+    except (numba.core.errors.NumbaError, TypeError) as error:
+        raise TypeError(f"starts must be a Numba function of (q, n, rng): {error}") from None
+    parts = result.types if isinstance(result, numba.types.BaseTuple) else ()
+    if len(parts) != 2 or not all(isinstance(part, numba.types.Integer) for part in parts):
+        raise TypeError(f"starts must return two integers, (state row, action), not {result}")
+    return Chooser(compiled, q, n)
+
+
+@starters.body(Chooser)
+def _ask(starts: Chooser, agent: Agent, rng: Random) -> tuple[Any, Any]:
+    row, choice = starts.choose(starts.q, starts.n, rng)
+    state, action = np.int64(row), np.int64(choice)
+    legal = agent.ranking.legal
+    if not (0 <= state < legal.shape[0] and 0 <= action < legal.shape[1] and legal[state, action]):
+        raise ValueError("the starts function returned a state or action out of range or illegal")
+    return state, action

@@ -1,0 +1,169 @@
+"""The running sums of a job, and the estimates and standard errors that they give."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcfast import checks
+from mcfast.checks import Array
+from mcfast.engine.job import Job
+from mcfast.envs.task import Task
+from mcfast_kernels import moments
+from mcfast_kernels.moments import CENTRE, DD, KD, KK, KW, SCALE, W4, WD, WW, D, N, W
+from mcfast_kernels.update import Values
+
+# A ratio estimate's error bar rests on a large-sample argument, which fails below this.
+MIN_EFFECTIVE_SAMPLE = 30
+
+
+class Block(NamedTuple):
+    """What a sampler drew: cells for `moments.fold`, or GROUPED entries for `moments.merge`."""
+
+    rows: Array
+    episodes: int
+    drawn: int  # tape entries, those that are no decision included
+    truncated: int = 0
+
+
+class Layout:
+    """Where Q, V and the mean return lie in an array over all entries."""
+
+    def __init__(self, env: Task) -> None:
+        self._shape, self.pairs = env.legal.shape, env.legal.size
+        self.size = self.pairs + env.n_states + 3
+
+    def q(self, entries: Array) -> Array:
+        return entries[: self.pairs].reshape(self._shape)
+
+    def v(self, entries: Array) -> Array:
+        return entries[self.pairs + 1 : -2]
+
+    def start(self, entries: Array) -> float:
+        return float(entries[-1])
+
+
+def new_values(size: int, step_size: Any) -> Values:
+    weight = np.zeros(size) if step_size is None else np.ones(size)
+    return Values(np.zeros(size), np.zeros(size, np.int64), weight)
+
+
+@dataclasses.dataclass
+class Tables:
+    """Methods return one value per entry; see `Layout`.
+
+    Attributes:
+        sums: The columns of `moments` for each entry, and a last row of scratch.
+        ordered: The values that a step size keeps, if the job has one.
+    """
+
+    sums: Array
+    ordered: Values | None = None
+    episodes: int = 0
+    steps: int = 0
+    truncated: int = 0
+
+    @classmethod
+    def empty(cls, job: Job) -> "Tables":
+        size = Layout(job.env).size
+        ordered = None if job.step_size is None else new_values(size, job.step_size)
+        return cls(np.zeros((size + 1, moments.TOTAL)), ordered)
+
+    def add(self, job: Job, block: Block) -> None:
+        spare = self.sums[job.env.legal.size]
+        before = spare[N]
+        if block.rows.shape[1] == moments.GROUPED:
+            moments.merge(self.sums, block.rows)
+        else:
+            moments.fold(self.sums, block.rows, job.credit, job.ratio)
+        self.episodes += block.episodes
+        self.steps += block.drawn - int(spare[N] - before)
+        self.truncated += block.truncated
+
+    def merge(self, other: "Tables") -> None:
+        moments.merge(self.sums, other.sums)
+        self.episodes += other.episodes
+        self.steps += other.steps
+        self.truncated += other.truncated
+
+    def _columns(self, *columns: int) -> list[Array]:
+        return [self.sums[:-1, column] for column in columns]
+
+    def _unscaled(self, values: Array) -> Array:
+        scale = self.sums[:-1, SCALE]
+        with np.errstate(over="ignore"):
+            return np.ldexp(values, scale.astype(np.int32)) if scale.any() else values.copy()
+
+    def counts(self) -> Array:
+        return self.sums[:-1, N].astype(np.int64)
+
+    def weight_sums(self) -> Array:
+        return self._unscaled(self.sums[:-1, W])
+
+    def return_sums(self) -> Array:
+        centre, w, d = self._columns(CENTRE, W, D)
+        return self._unscaled(centre * w + d)
+
+    def values(self, normalized: bool) -> Array:
+        """Σx / Σw, or Σx / N; NaN without data. A step size's values replace those of Q and V."""
+        n, centre, w, d = self._columns(N, CENTRE, W, D)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            values = (centre * w + d) / w if normalized else self.return_sums() / n
+        if self.ordered is not None:
+            values[:-1] = np.where(np.isnan(values), np.nan, self.ordered.value)[:-1]
+        return values
+
+    def effective_sizes(self) -> Array:
+        """(Σw)² / Σw², where w is a whole group's weight."""
+        w, ww = self._columns(W, WW)
+        return w * np.divide(w, ww, out=np.zeros_like(w), where=ww > 0)
+
+    def heavy_tailed(self) -> Array:
+        """Where a few weights make up the sum of squares, as they do if its mean is infinite."""
+        n, w, ww, w4 = self._columns(N, W, WW, W4)
+        return (ww * ww < MIN_EFFECTIVE_SAMPLE * w4) & ((w != n) | (ww != n))
+
+    def stderrs(self, normalized: bool) -> Array:
+        """The delta method over independent groups; NaN where there are too few of them."""
+        n, centre, w, d, dd, ww, wd, kk, kw, kd = self._columns(
+            N, CENTRE, W, D, DD, WW, WD, KK, KW, KD
+        )
+        size = self.effective_sizes()
+        plain_mean = (w == n) & (ww == n)
+        valid = size >= np.where(plain_mean, 2, MIN_EFFECTIVE_SAMPLE)
+        with np.errstate(all="ignore"):
+            if normalized:
+                shift = d / w
+                variance = (dd - shift * (2 * wd - shift * ww)) / (w * w)
+            else:
+                # A group's residual is d + centre·(w − k) − shift·k, for its k samples.
+                kk, kw, kd, size = kk + n, kw + w, kd + d, n * n / (kk + n)
+                shift = (d + centre * (w - n)) / n
+                variance = dd - shift * (2 * kd - shift * kk)
+                variance += centre * (
+                    centre * (ww - 2 * kw + kk) + 2 * (wd - kd - shift * (kw - kk))
+                )
+                variance /= n * n
+            stderr = np.sqrt(np.maximum(variance, 0) * size / (size - 1))
+        stderr = stderr if normalized else self._unscaled(stderr)
+        return np.where(valid & (self.ordered is None), stderr, np.nan)
+
+    def to_parts(self) -> dict[str, Any]:
+        return vars(self) | {"sums": self.sums[:-1]}
+
+    @classmethod
+    def from_parts(cls, job: Job, parts: dict[str, Any]) -> "Tables":
+        tables = cls.empty(job)
+        restore(tables.sums[:-1], parts["sums"])
+        for mine, stored in zip(tables.ordered or (), parts["ordered"] or (), strict=True):
+            restore(mine, stored)
+        for name in "episodes", "steps", "truncated":
+            setattr(tables, name, checks.whole(name, parts[name], 0, 2**80))
+        return tables
+
+
+def restore(array: Array, stored: Array) -> None:
+    """Fill an array that kernels will trust with stored values of exactly its shape."""
+    if stored.shape != array.shape:
+        raise ValueError(f"a stored table has shape {stored.shape}, not {array.shape}")
+    array[...] = stored

@@ -1,0 +1,70 @@
+"""Policy improvement and control."""
+
+from typing import Any
+
+import numpy as np
+
+from mcfast import checks, methods
+from mcfast.checks import Array
+from mcfast.engine.greedy import as_table, greedy
+from mcfast.engine.learner import Learner
+from mcfast.engine.streams import Seed, SeedLike, resolve_seed
+from mcfast.engine.tables import new_values
+from mcfast.engine.threads import resolve_threads
+from mcfast.envs.task import Task, checked_task
+from mcfast.policies import soften
+from mcfast.prediction import DEFAULT_EPISODES
+from mcfast.progress import Progress
+from mcfast.results.run import Run
+from mcfast_kernels.greedy import NO_BONUS, Ranking
+
+
+def improve(env: Task, q: Any, *, epsilon: float = 0.0, ties: str = "random") -> Array:
+    """The table π(a|s) = ε / |A(s)|, plus 1 − ε for argmax Q(s,a).
+
+    Equal actions share that, unless `ties` is "first" or "last". An action whose Q is NaN is
+    greedy only in a state where all are.
+    """
+    legal = checked_task(env).legal
+    table = checks.floats("q", q, legal.shape)
+    values = new_values(legal.size, None)
+    values.value[:] = np.where(legal & ~np.isnan(table), table, -np.inf).ravel()
+    rule = methods.TIES.index(checks.choice("ties", ties, methods.TIES))
+    policy = greedy(env, values, Ranking(legal, rule, NO_BONUS, 0.0))
+    return soften(env, as_table(policy), checks.number("epsilon", epsilon, 0, 1))
+
+
+def control(
+    env: Task,
+    method: methods.Control | None = None,
+    *,
+    episodes: float = DEFAULT_EPISODES,
+    gamma: float = 1.0,
+    start: Any = None,
+    seed: SeedLike = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Run:
+    """Learn a policy by alternating evaluation with improvement.
+
+    Args:
+        method: `ExploringStarts()`, `EpsilonGreedy(0.1)`, `UCB()`, `OffPolicy()` or `Greedy()`.
+        start: The label of the state to start in, in place of the task's own start.
+        seed: An int, a SeedSequence or a Generator. Results do not depend on `threads`.
+        progress: Show a bar; by default in terminals and notebooks.
+    """
+    total, threads = checks.whole("episodes", episodes), resolve_threads(threads)
+    learner = learner_for(env, method, gamma, start, resolve_seed(seed))
+    with Progress(total, progress) as report:
+        learner.advance(total, threads, report)
+    return Run.of(learner)
+
+
+def learner_for(
+    env: Task, method: methods.Control | None, gamma: float, start: Any, seed: Seed
+) -> Learner:
+    checked_task(env)
+    method = methods.ExploringStarts() if method is None else method
+    if not isinstance(method, methods.Control):
+        raise TypeError(f"method must be a control method such as mc.UCB(), not {method!r}")
+    return Learner(env, method, gamma, start, seed)

@@ -1,0 +1,220 @@
+"""Methods: frozen values that say how to learn. `control` and `study` run them."""
+
+import dataclasses
+import reprlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mcfast import checks
+from mcfast.engine.job import SAMPLERS, Job, check_estimator, prediction_job
+from mcfast.envs.task import Task
+from mcfast.schedules import Decay, epsilon_schedule
+
+TIES = ("random", "first", "last")
+BONUSES = ("log", "sqrt")
+MAX_CAP = 10**7  # an episode cannot be interrupted, and this many steps take a moment
+
+
+@dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
+class Method:
+    """Settings that prediction and control share; `evaluate` describes them."""
+
+    visits: str = "first"
+    step_size: float | Decay | None = None
+    sampler: str = "episodes"
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, _frozen(getattr(self, field.name)))
+        checks.choice("sampler", self.sampler, SAMPLERS)
+        check_estimator(False, None, self.visits, self.step_size)
+        if self.sampler == "aggregate" and self.step_size is not None:
+            raise ValueError("a step size depends on the order of episodes, which aggregates lack")
+
+    def __repr__(self) -> str:
+        changed = [
+            f"{field.name}={_brief(getattr(self, field.name))}"
+            for field in sorted(dataclasses.fields(self), key=lambda field: bool(field.kw_only))
+            if not field.kw_only or getattr(self, field.name) != field.default
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def settings(self) -> dict[str, Any]:
+        """Plain data for a result's record. A function is recorded by its name."""
+        return {"method": type(self).__name__} | {
+            field.name: _recorded(getattr(self, field.name)) for field in dataclasses.fields(self)
+        }
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Prediction(Method):
+    """`evaluate` as a method for studies, with the same options."""
+
+    policy: Any
+    _: dataclasses.KW_ONLY
+    exploring_starts: bool = False
+    behavior: Any = None
+    weighting: str | None = None
+    start: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.flag("exploring_starts", self.exploring_starts)
+        check_estimator(self.behavior is not None, self.weighting, self.visits, self.step_size)
+
+    def job(self, env: Task, gamma: float) -> Job:
+        options = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return prediction_job(env, gamma=gamma, **options)
+
+
+@dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
+class Control(Method):
+    """Alternate Q(s,a) ← Q(s,a) + (G − Q(s,a)) / N(s,a) with π(s) ← argmax Q(s,a).
+
+    Attributes:
+        batch: Episodes between improvements. 1 is the textbook's algorithm. "auto" starts there
+            and grows to 1/32 of the episodes so far, unless freezing the policy would change
+            the method.
+        initial_q: A number or a table. With no initial counts, a pair's first return replaces it.
+        initial_counts: N at the start, a number or a table: how many returns `initial_q` is worth.
+        initial_policy: Followed in each state until it is first improved; by default greedy for
+            `initial_q`.
+        ties: Among equal actions, take a "random" one each time, the "first" or the "last".
+        max_steps: Cut episodes here, since a greedy policy can loop. By default the task's own
+            limit; without one, 10,000 steps if any policy can loop, and else 1e7.
+    """
+
+    batch: int | float | str = "auto"
+    initial_q: Any = 0.0
+    initial_counts: Any = 0
+    initial_policy: Any = None
+    ties: str = "random"
+    max_steps: int | float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_interval("batch", self.batch)
+        checks.choice("ties", self.ties, TIES)
+        q = checks.floats("initial_q", self.initial_q)
+        checks.require(np.abs(q) <= checks.MAX_REWARD, lambda i: f"initial_q holds {q.flat[i]}")
+        for count in np.unique(checks.floats("initial_counts", self.initial_counts)).tolist():
+            checks.whole("initial_counts", count, 0)
+        if self.max_steps is not None:
+            checks.whole("max_steps", self.max_steps, 1, MAX_CAP)
+
+
+@dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
+class Greedy(Control):
+    """Take argmax Q(s,a) from the task's own start, and never explore. It often gets stuck."""
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class ExploringStarts(Control):
+    """Monte Carlo ES (Sutton & Barto, 5.3): a random first pair, then argmax Q(s,a).
+
+    Attributes:
+        starts: The probability of each (state, action), uniform over legal pairs by default; or
+            a Numba function `(q, n, rng) -> (state row, action)` that is asked before each episode.
+    """
+
+    starts: Any = dataclasses.field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if callable(self.starts) and self.sampler == "aggregate":
+            raise ValueError("starts chosen for each episode cannot be drawn in aggregate")
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class EpsilonGreedy(Control):
+    """On-policy control (Sutton & Barto, 5.4): π(a|s) = ε / |A(s)|, plus 1 − ε for argmax Q(s,a).
+
+    Attributes:
+        epsilon: A constant, or a `Decay` over episodes.
+    """
+
+    epsilon: float | Decay = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        epsilon_schedule(self.epsilon)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class UCB(Control):
+    """Take argmax Q(s,a) + c √(ln N(s) / N(s,a)), untried actions first, with N(s) = Σ N(s,a).
+
+    Counts change when an episode ends. The policy returned is greedy for Q alone.
+
+    Attributes:
+        bonus: "log" as above, or "sqrt" for Q(s,a) + c √N(s) / (1 + N(s,a)).
+    """
+
+    c: float = 1.0
+    bonus: str = dataclasses.field(default="log", kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.number("c", self.c, 0)
+        checks.choice("bonus", self.bonus, BONUSES)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class OffPolicy(Control):
+    """Weighted importance sampling toward the greedy policy (Sutton & Barto, 5.7).
+
+    From an episode's end, with W = 1: C(s,a) ← C(s,a) + W; Q(s,a) ← Q(s,a) + W (G − Q(s,a)) /
+    C(s,a); improve π(s); W ← W π(a|s) / b(a|s). Like the book's, it counts every visit by default.
+
+    Attributes:
+        behavior: A fixed policy b that takes every legal action. By default b is a copy of the
+            target, made ε-soft.
+        epsilon: The copy's ε, 0.1 by default; a constant or a `Decay`.
+        refresh: Episodes between copies. By default 1,000, or 1/32 of those so far if that is more.
+    """
+
+    behavior: Any = None
+    _: dataclasses.KW_ONLY
+    epsilon: float | Decay | None = None
+    refresh: int | float | str = "auto"
+    visits: str = "every"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_interval("refresh", self.refresh)
+        if self.behavior is not None and (self.epsilon is not None or self.refresh != "auto"):
+            raise ValueError("epsilon and refresh shape a copied behavior, not a fixed one")
+        if self.epsilon is not None and epsilon_schedule(self.epsilon).start == 0:
+            raise ValueError("epsilon must be above 0, so that the behavior takes every action")
+
+
+def _check_interval(name: str, episodes: Any) -> None:
+    if isinstance(episodes, str):
+        checks.choice(f"{name}, unless it is a number,", episodes, ["auto"])
+    else:
+        checks.whole(name, episodes)
+
+
+def _frozen(value: Any) -> Any:
+    """Arrays as nested tuples, so that methods compare, hash and cannot change."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+
+
+def _function_name(function: Callable[..., Any]) -> str:
+    return f"<function {getattr(function, '__name__', type(function).__name__)}>"
+
+
+def _brief(value: Any) -> str:
+    if callable(value):
+        return _function_name(value)
+    return reprlib.repr(value) if isinstance(value, tuple) else repr(value)
+
+
+def _recorded(value: Any) -> Any:
+    if isinstance(value, Decay):
+        return dataclasses.asdict(value)
+    return _function_name(value) if callable(value) else value

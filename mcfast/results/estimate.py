@@ -1,0 +1,242 @@
+"""The result of prediction."""
+
+import dataclasses
+import functools
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from mcfast import checks
+from mcfast.checks import Array
+from mcfast.engine.job import Job
+from mcfast.engine.predictor import Predictor
+from mcfast.engine.streams import Seed, Streams
+from mcfast.engine.tables import MIN_EFFECTIVE_SAMPLE, Layout, Tables
+from mcfast.engine.threads import resolve_threads
+from mcfast.engine.weights import second_moments
+from mcfast.envs.tabular import TabularMDP
+from mcfast.envs.task import Task
+from mcfast.progress import Progress
+from mcfast.results.base import Result, lines, pair_frame, with_error
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Estimate(Result):
+    """Sampled values of a policy. An entry without data is NaN, and so is an invalid error.
+
+    Attributes:
+        seed: What the episodes were drawn with; None for recorded ones.
+        streams: For each seed that went into it, how many of its streams are spent.
+    """
+
+    job: Job
+    tables: Tables
+    seed: Seed | None
+    streams: dict[str, int]
+
+    @classmethod
+    def of(cls, predictor: Predictor, earlier: dict[str, int] | None = None) -> Self:
+        streams = (earlier or {}) | {_name(predictor.streams): predictor.streams.used}
+        seed = predictor.streams.seed
+        return cls(job=predictor.job, tables=predictor.tables, seed=seed, streams=streams)
+
+    @property
+    def env(self) -> Task:
+        return self.job.env
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.job.settings()
+
+    @property
+    def sampler(self) -> str:
+        return self.job.sampler
+
+    @property
+    def episodes(self) -> int:
+        return self.tables.episodes
+
+    @property
+    def steps(self) -> int:
+        return self.tables.steps
+
+    @property
+    def truncated(self) -> int:
+        """How many episodes the step limit cut."""
+        return self.tables.truncated
+
+    @property
+    def v(self) -> Array:
+        return self._layout.v(self._values)
+
+    @property
+    def q(self) -> Array:
+        return self._layout.q(self._values)
+
+    @property
+    def mean_return(self) -> float:
+        """The target policy's return per episode, from where the episodes started."""
+        return self._layout.start(self._values)
+
+    @property
+    def v_stderr(self) -> Array:
+        return self._layout.v(self._stderrs)
+
+    @property
+    def q_stderr(self) -> Array:
+        return self._layout.q(self._stderrs)
+
+    @property
+    def mean_return_stderr(self) -> float:
+        return self._layout.start(self._stderrs)
+
+    @property
+    def state_n(self) -> Array:
+        """N(s)."""
+        return self._layout.v(self.tables.counts())
+
+    @property
+    def n(self) -> Array:
+        """N(s,a)."""
+        return self._layout.q(self.tables.counts())
+
+    @property
+    def return_sums(self) -> Array:
+        """Σ wG for each pair. Q is this over `weight_sums`, or over `n` if it is not weighted."""
+        return self._layout.q(self.tables.return_sums())
+
+    @property
+    def weight_sums(self) -> Array:
+        """C(s,a) = Σ w, which on-policy is N(s,a)."""
+        return self._layout.q(self.tables.weight_sums())
+
+    @property
+    def v_ess(self) -> Array:
+        """The effective sample size (Σw)² / Σw² of each state, w being an episode's weight."""
+        return self._layout.v(self.tables.effective_sizes())
+
+    @property
+    def q_ess(self) -> Array:
+        return self._layout.q(self.tables.effective_sizes())
+
+    @property
+    def ess(self) -> float:
+        """The effective sample size of the mean return."""
+        return self._layout.start(self.tables.effective_sizes())
+
+    @functools.cached_property
+    def _layout(self) -> Layout:
+        return Layout(self.env)
+
+    @functools.cached_property
+    def _values(self) -> Array:
+        return self.tables.values(self.job.normalized)
+
+    @functools.cached_property
+    def _stderrs(self) -> Array:
+        stderrs = self.tables.stderrs(self.job.normalized)
+        if self.job.weighting is None:
+            return stderrs
+        if isinstance(self.env, TabularMDP) and self.job.behavior is not None:
+            moment = second_moments(self.env, self.job)
+            wild = (moment > 1 + 1e-9) & (self.tables.counts() < MIN_EFFECTIVE_SAMPLE * moment)
+        else:
+            wild = self.tables.heavy_tailed()
+        return np.where(wild, np.nan, stderrs)
+
+    def extend(
+        self, episodes: float, *, threads: int | None = None, progress: bool | None = None
+    ) -> Self:
+        """This estimate with `episodes` more, from streams of its seed that it has not used."""
+        more = checks.whole("episodes", episodes, 1, checks.MAX_EPISODES - self.episodes)
+        if self.seed is None:
+            raise ValueError("recorded episodes cannot be extended; merge in more of them")
+        predictor = Predictor(self.job, self.seed)
+        used = self.streams[_name(predictor.streams)]
+        predictor.restore({"tables": self.tables.to_parts(), "streams": used})
+        with Progress(more, progress) as report:
+            predictor.advance(more, resolve_threads(threads), report)
+        return self.of(predictor, self.streams)
+
+    def merge(self, other: "Estimate") -> Self:
+        """The estimate from both results' episodes. They must be independent, of one problem."""
+        if not isinstance(other, Estimate):
+            raise TypeError(f"an estimate merges only with another, not {type(other).__name__}")
+        if self.job.step_size is not None or other.job.step_size is not None:
+            raise ValueError("step-size results depend on the order of episodes, and do not merge")
+        if self.env.fingerprint != other.env.fingerprint:
+            raise ValueError("cannot merge estimates of different tasks")
+        for name, mine in self.settings.items():
+            if not np.array_equal(np.array(mine, object), np.array(other.settings[name], object)):
+                raise ValueError(f"cannot merge estimates that differ in {name}")
+        if self.streams.keys() & other.streams.keys():
+            raise ValueError(
+                "cannot merge: both estimates hold the same random stream or recording, so their "
+                "episodes would count twice; use different seeds, or extend one of them"
+            )
+        checks.whole("the merged episodes", self.episodes + other.episodes)
+        tables = Tables.from_parts(self.job, self.tables.to_parts())
+        tables.merge(other.tables)
+        return dataclasses.replace(self, tables=tables, streams=self.streams | other.streams)
+
+    def summary(self) -> str:
+        job, n = self.job, self.n[self.env.legal]
+        estimator = [
+            f"{job.visits}-visit",
+            f"gamma {job.gamma:g}",
+            job.weighting and f"{job.weighting} importance sampling",
+            job.step_size and f"step size {job.step_size}",
+            job.exploring is not None and "exploring starts",
+            job.start is not None and f"from {self.settings['start']!r}",
+        ]
+        drawn = " (drawn in aggregate, not played)" if self.sampler == "aggregate" else ""
+        return lines(
+            f"Estimate on {self.env.name}: {', '.join(map(str, filter(None, estimator)))}",
+            {
+                "mean return": with_error(self.mean_return, self.mean_return_stderr),
+                "episodes": f"{self.episodes:,} with {self.steps:,} steps{drawn}",
+                "truncated": f"{self.truncated:,}" if self.truncated else None,
+                "effective sample": job.weighting and f"{self.ess:,.0f}",
+                "pairs with data": f"{np.count_nonzero(n):,} of {n.size:,}",
+                "seed": self.seed,
+            },
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        names = (
+            *("version", "settings", "seed", "episodes", "steps", "truncated", "mean_return"),
+            *("mean_return_stderr", "ess", *_STATE_TABLES, *_PAIR_TABLES),
+        )
+        described = {"task": self.env.name, "states": self.env.states}
+        return described | {name: getattr(self, name) for name in names}
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row per legal pair."""
+        names = *_PAIR_TABLES, *_STATE_TABLES
+        return pair_frame(self.env, **{name: getattr(self, name) for name in names})
+
+    def plot(self) -> "Figure":
+        from mcfast.plots import draw
+
+        title = f"{self.env.name}: values after {self.episodes:,} episodes"
+        return draw(self.env, title=title, v=self.v, v_stderr=self.v_stderr)
+
+    def to_parts(self) -> dict[str, Any]:
+        return super().to_parts() | {"job": self.job.to_parts(), "tables": self.tables.to_parts()}
+
+    @classmethod
+    def from_parts(cls, parts: dict[str, Any]) -> Self:
+        job = Job.from_parts(parts["job"])
+        return cls(**parts | {"job": job, "tables": Tables.from_parts(job, parts["tables"])})
+
+
+_STATE_TABLES = "v", "v_stderr", "state_n", "v_ess"
+_PAIR_TABLES = "q", "q_stderr", "n", "q_ess", "return_sums", "weight_sums"
+
+
+def _name(streams: Streams) -> str:
+    return streams.key.tobytes().hex()
