@@ -3,9 +3,9 @@ from .charts import Chart as Chart
 from .envs.arrays import from_arrays as from_arrays
 from .envs.blackjack import Blackjack as Blackjack
 from .envs.casino import Casino as Casino
-from .envs.grids import Racetrack as Racetrack
 from .envs.grids import WindyCliff as WindyCliff
 from .envs.gym import from_gymnasium as from_gymnasium
+from .envs.racetrack import Racetrack as Racetrack
 from .envs.random_mdp import RandomMDP as RandomMDP
 from .envs.simulator import Simulator as Simulator
 from .envs.tabular import TabularMDP as TabularMDP

@@ -34,7 +34,7 @@ def draw_grid(figure: Figure, env: Task, tables: Tables) -> None:
     y, x = np.nonzero(cells == "S")
     size = min(20.0, 250 / max(cells.shape))
     panels[-1].plot(x, y, "s", ms=max(size, 4), mfc="none", mec="#2a9d8f", mew=1.5, label="start")
-    row, column = np.indices(cells.shape)
+    row, column = np.divmod(states, cells.shape[1])
     tables.mark(panels[-1], column, row, states, size=max(2, min(9, size / 2)))
 
 
