@@ -10,6 +10,7 @@ each side counts. A ratio under its floor fails.
 import time
 
 import pytest
+
 from plain import plain_loop
 
 PLAIN_EPISODES = 2_000_000

@@ -5,27 +5,40 @@ An outcome is a uint64 with the next row in its high half and a tape tag in its 
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .jit import Array, inline, kernel, routine, u64
 from .model import Model
 from .simd import multiply_wide, select
 from .tape import INDEX_SHIFT, LAST, NEW_STATE, OPENS_EPISODE
 
-THRESHOLD, OWN, ALIAS = range(3)
+CELL = np.dtype([("threshold", np.uint64), ("own", np.uint64), ("alias", np.uint64)], align=True)
 
 
 class Rows(NamedTuple):
     first: Array  # int64: row i owns cells first[i] to first[i + 1]
-    cells: Array  # uint64 (cells, 3)
+    cells: Array  # CELL
+
+
+@inline
+def locate(rows: Rows, row: Any, bits: Any) -> tuple[Any, Any]:
+    """A cell of `row`, and the random bits that are left to settle it."""
+    start = u64(rows.first[row])
+    column, rest = multiply_wide(bits, u64(rows.first[row + u64(1)]) - start)
+    return start + column, rest
+
+
+@inline
+def settle(rows: Rows, index: Any, bits: Any) -> Any:
+    cell = rows.cells[index]
+    return select(bits < cell.threshold, cell.own, cell.alias)
 
 
 @inline
 def draw(rows: Rows, row: Any, bits: Any) -> Any:
     """An outcome of `row`. Probabilities are met to within 2^-64."""
-    start = u64(rows.first[row])
-    column, rest = multiply_wide(bits, u64(rows.first[row + u64(1)]) - start)
-    cell = start + column
-    cells = rows.cells
-    return select(rest < cells[cell, THRESHOLD], cells[cell, OWN], cells[cell, ALIAS])
+    index, rest = locate(rows, row, bits)
+    return settle(rows, index, rest)
 
 
 @routine
@@ -43,15 +56,15 @@ def pair_up(weight: Array, cells: Array, stack: Array) -> None:
         stack[u64(light)] = stack[u64(heavy - 1)] = i
         light += weight[i] < 1
         heavy -= weight[i] >= 1
-        cells[i, THRESHOLD], cells[i, ALIAS] = u64(0), cells[i, OWN]
+        cells[i].threshold, cells[i].alias = u64(0), cells[i].own
     while light > 0 and heavy < width:
         donor = u64(stack[u64(heavy)])
         heavy += 1
-        spare, outcome = weight[donor], cells[donor, OWN]
+        spare, outcome = weight[donor], cells[donor].own
         while light > 0 and spare >= 1:
             light -= 1
             cell = u64(stack[u64(light)])
-            cells[cell, THRESHOLD], cells[cell, ALIAS] = u64(weight[cell] * 2.0**64), outcome
+            cells[cell].threshold, cells[cell].alias = u64(weight[cell] * 2.0**64), outcome
             spare = (spare - 1) + weight[cell]
         if spare < 1:
             weight[donor] = spare
@@ -88,7 +101,7 @@ def fold_policy(model: Model, policy: Array, opening: Array, rows: Rows, weight:
                     target = model.next[outcome]
                     flags = u64(rank + LAST * (target == model.n_states))
                     tag = outcome << u64(INDEX_SHIFT) | flags
-                    rows.cells[u64(cell), OWN] = u64(target) << u64(32) | tag
+                    rows.cells[u64(cell)].own = u64(target) << u64(32) | tag
                     weight[u64(cell)] = chance[pair] * model.probability[outcome]
                     cell += 1
     rows.first[model.n_states + 1] = cell

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .alias import ALIAS, OWN, THRESHOLD, Rows, pair_up
-from .jit import Array, inline, kernel, routine, u64
-from .moments import add_plain
+from .alias import Rows, pair_up
+from .jit import Array, ByType, inline, kernel, routine, u64
+from .moments import CENTRE, WW, N, W, add_plain, merge_row
 from .rng import Random, fill, word
 from .simd import any_of, gather_pairs, load, select, store
 from .tape import INDEX_SHIFT, RANK
@@ -46,31 +46,48 @@ class Scratch(NamedTuple):
     parked: Array  # bool (LANES), all false
 
 
+class Counts(NamedTuple):
+    """The on-policy histogram."""
+
+    bins: Array  # uint32, one per key
+
+
+class Weights(NamedTuple):
+    """The off-policy histogram, which also sums each key's importance weights."""
+
+    bins: Array  # BIN, one per key
+    carried: Array  # float64 (LANES): the weight of the step before, on the way back
+
+
+# The step before has weight w * ratio + restart: (π/b, 0), or (0, 1) if this one opens an episode.
+BIN = np.dtype([("n", "u4"), ("restart", "f4"), ("ratio", "f8"), ("w", "f8"), ("ww", "f8")], True)
+
+
 @kernel
 def pack(
     rows: Rows, weight: Array, pair: Array, ending: Array, table: Table, work: Rows, padded: Array
 ) -> None:
     """Build `table` from what `fold_policy` listed. `work` and `padded` fit the widest row."""
     for row in range(table.n_states + 1):
-        start, count = rows.first[row], rows.first[row + 1] - rows.first[row]
+        start, size = rows.first[row], rows.first[row + 1] - rows.first[row]
         base = row << table.row_bits
         width = 1 << table.row_bits if row < table.n_states else len(table.rest) - base
-        if count == 0:
+        if size == 0:
             continue
-        for i in range(u64(count)):
-            outcome = rows.cells[u64(start) + i, OWN]
+        for i in range(u64(size)):
+            outcome = rows.cells[u64(start) + i].own
             index = (outcome & u64(0xFFFFFFFF)) >> u64(INDEX_SHIFT)
             slot = (outcome & u64(RANK)) * u64(table.n_slots) + u64(pair[index])
             key = slot << u64(table.ending_bits) | u64(ending[index])
-            work.cells[i, OWN] = outcome >> u64(32) << u64(KEY_BITS) | key
+            work.cells[i].own = outcome >> u64(32) << u64(KEY_BITS) | key
             padded[i] = weight[u64(start) + i]
-        for i in range(u64(count), u64(width)):
-            work.cells[i, OWN], padded[i] = work.cells[0, OWN], 0.0
+        for i in range(u64(size), u64(width)):
+            work.cells[i].own, padded[i] = work.cells[0].own, 0.0
         pair_up(padded[:width], work.cells[:width], work.first)
         for i in range(u64(width)):
-            cell, threshold = u64(base) + i, work.cells[i, THRESHOLD]
-            table.cells[cell, 0] = work.cells[i, OWN] | threshold >> u64(56) << u64(24)
-            table.cells[cell, 1] = work.cells[i, ALIAS] | threshold >> u64(48) << u64(24)
+            cell, threshold = u64(base) + i, work.cells[i].threshold
+            table.cells[cell, 0] = work.cells[i].own | threshold >> u64(56) << u64(24)
+            table.cells[cell, 1] = work.cells[i].alias | threshold >> u64(48) << u64(24)
             table.rest[cell] = threshold << u64(16)
 
 
@@ -115,22 +132,48 @@ def _step(table: Table, rng: Random, scratch: Scratch, first_round: int, rounds:
 
 
 @routine
-def _count(table: Table, scratch: Scratch, rounds: int, whole: int, histogram: Array) -> None:
-    """Sweep `rounds` rows backward for their endings, and count the first `whole` of them."""
-    keys, mask = scratch.keys, (1 << table.ending_bits) - 1
+def _find_endings(table: Table, keys: Array, rounds: int) -> None:
+    """Sweep `rounds` rows backward, giving each key its episode's ending."""
+    mask = (1 << table.ending_bits) - 1
     ending = load(keys, (rounds - 1) * LANES, LANES) & mask
     for i in range((rounds - 1) * LANES, -1, -LANES):
         key = load(keys, i, LANES)
         ending = select((key & mask) == 0, ending, key & mask)
         store(keys, i, key | ending)
+
+
+def count(histogram: Any, scratch: Scratch, rounds: int, whole: int) -> None:
+    """Count the first `whole` of `rounds` rows of keys, whose episodes all end within them."""
+
+
+_count = ByType(count)
+
+
+@_count.body(Counts)
+def _count_plain(histogram: Counts, scratch: Scratch, rounds: int, whole: int) -> None:
     for i in range(u64(whole * LANES // 2)):
         both = u64(scratch.key_pairs[i])
-        histogram[both & u64(0xFFFF)] += u64(1)
-        histogram[both >> u64(16)] += u64(1)
+        histogram.bins[both & u64(0xFFFF)] += u64(1)
+        histogram.bins[both >> u64(16)] += u64(1)
+
+
+@_count.body(Weights)
+def _count_weighted(histogram: Weights, scratch: Scratch, rounds: int, whole: int) -> None:
+    carried = histogram.carried
+    for lane in range(LANES):
+        carried[lane] = 1.0
+    for t in range(rounds - 1, -1, -1):
+        for lane in range(u64(LANES)):
+            entry, w = histogram.bins[scratch.keys[u64(t * LANES) + lane]], carried[lane]
+            carried[lane] = w * entry.ratio + entry.restart
+            if t < whole:
+                entry.n += 1
+                entry.w += w
+                entry.ww += w * w
 
 
 @kernel
-def play(table: Table, rng: Random, episodes: int, scratch: Scratch, histogram: Array) -> None:
+def play(table: Table, rng: Random, episodes: int, scratch: Scratch, histogram: Any) -> None:
     """Play exactly `episodes` episodes to their ends, counting each step by its key."""
     keys = scratch.keys
     opening_keys = np.uint16(table.n_slots << table.ending_bits)
@@ -160,20 +203,35 @@ def play(table: Table, rng: Random, episodes: int, scratch: Scratch, histogram: 
         if not playing or (filled + ROUNDS) * LANES > len(keys):
             # An episode that began before the last `longest` rows has ended within them.
             kept = table.longest if playing else 0
-            _count(table, scratch, filled, filled - kept, histogram)
+            _find_endings(table, keys, filled)
+            count(histogram, scratch, filled, filled - kept)
             for i in range(0, kept * LANES, LANES):
                 store(keys, i, load(keys, (filled - kept) * LANES + i, LANES))
             filled = kept
 
 
 @kernel
-def tally(histogram: Array, returns: Array, cells: Array) -> int:
-    """Add a (slots, endings) histogram to the moments in `cells`. Returns its total."""
+def tally(bins: Array, returns: Array, cells: Array) -> int:
+    """Add (slots, endings) counts to the PLAIN rows of `cells`. Returns their total."""
     total = 0
-    for slot in range(len(histogram)):
+    for slot in range(len(bins)):
         for ending in range(len(returns)):
-            count = histogram[slot, ending + 1]
-            if count:
-                add_plain(cells, slot, count, returns[ending])
-                total += count
+            n = np.int64(bins[slot, ending + 1])
+            if n:
+                add_plain(cells, slot, n, returns[ending])
+                total += n
+    return total
+
+
+@kernel
+def tally_weighted(bins: Array, returns: Array, cells: Array, row: Array) -> int:
+    """The same from BINs to TOTAL rows, the last of them scratch. `row` is a WEIGHTED row of 0."""
+    total = 0
+    for slot in range(len(bins)):
+        for ending in range(len(returns)):
+            entry = bins[slot, ending + 1]
+            if entry.n:
+                row[N], row[CENTRE], row[W], row[WW] = entry.n, returns[ending], entry.w, entry.ww
+                merge_row(cells, u64(slot), row, 1.0)
+                total += entry.n
     return total

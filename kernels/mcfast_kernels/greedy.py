@@ -31,37 +31,47 @@ class Policy(NamedTuple):
     is_stale: Array  # bool
 
 
-@routine
-def _bonus(values: Values, ranking: Ranking, pair: Any, state_count: int) -> float:
-    count = values.count[pair]
-    if ranking.bonus == SQRT_BONUS:
-        return ranking.c * math.sqrt(state_count) / (1 + count)
-    return ranking.c * math.sqrt(math.log(state_count) / count) if count else math.inf
-
-
-@routine
-def _rank_fully(values: Values, ranking: Ranking, policy: Policy, state: Any) -> None:
-    n_actions = ranking.legal.shape[1]
-    base, score = np.int64(state) * n_actions, policy.mixed[state]
-    state_count, top, ties = 0, -math.inf, 0
-    for action in range(n_actions):
+@inline
+def _add_bonus(values: Values, ranking: Ranking, base: Any, score: Array) -> None:
+    state_count = 0
+    for action in range(u64(len(score))):
         state_count += values.count[base + action]
-    for action in range(n_actions):
-        score[action] = math.nan
-        if ranking.legal[state, action]:
-            score[action] = values.value[base + action]
-            if ranking.bonus:
-                score[action] += _bonus(values, ranking, base + action, state_count)
-            top = max(top, score[action])
-    for action in range(n_actions):
-        if score[action] == top:
-            ties += 1
-            if ties == 1 or ranking.ties == LAST_TIE:
-                policy.best[state] = action
-    if ties > 1 and ranking.ties == RANDOM_TIE:
-        policy.best[state] = MIXED
-        for action in range(n_actions):
-            score[action] = (score[action] == top) / ties
+    logarithmic = ranking.bonus == LOG_BONUS
+    urge = math.log(max(state_count, 1)) if logarithmic else math.sqrt(state_count)
+    for action in range(u64(len(score))):
+        count = values.count[base + action]
+        if not logarithmic:
+            score[action] += ranking.c * urge / (1 + count)
+        elif count:
+            score[action] += ranking.c * math.sqrt(urge / count)
+        elif score[action] > -math.inf:
+            score[action] = math.inf
+
+
+@inline
+def _argmax(score: Array) -> tuple[Any, bool]:
+    """The first best, and whether there may be another."""
+    top, best, tie = score[0], u64(0), False
+    for action in range(u64(1), u64(len(score))):
+        tie |= score[action] == top
+        best = select(score[action] > top, action, best)
+        top = max(top, score[action])
+    return best, tie
+
+
+@routine
+def _break_ties(score: Array, legal: Array, rule: int, mixed: Array) -> int:
+    """The best legal action, or MIXED with its probabilities in `mixed`."""
+    top, ties, best = -math.inf, 0, 0
+    for action in range(len(score)):
+        if legal[action] and score[action] >= top:
+            ties = ties + 1 if score[action] == top else 1
+            top, best = score[action], action if ties == 1 or rule == LAST_TIE else best
+    if ties == 1 or rule != RANDOM_TIE:
+        return best
+    for action in range(len(score)):
+        mixed[action] = (legal[action] and score[action] == top) / ties
+    return MIXED
 
 
 @inline
@@ -69,15 +79,17 @@ def rank(values: Values, ranking: Ranking, policy: Policy, state: Any) -> None:
     """Make `state` greedy. Illegal pairs must hold a Q of -inf."""
     n_actions = u64(ranking.legal.shape[1])
     base = u64(state) * n_actions
-    top, best, tie = values.value[base], u64(0), False
-    for action in range(u64(1), n_actions):
-        q = values.value[base + action]
-        tie |= q == top
-        best = select(q > top, action, best)
-        top = max(top, q)
+    score = values.value[base : base + n_actions]
+    if ranking.bonus:
+        for action in range(n_actions):
+            policy.mixed[state, action] = score[action]
+        score = policy.mixed[state]
+        _add_bonus(values, ranking, base, score)
+    best, tie = _argmax(score)
     policy.best[state] = best
-    if tie or ranking.bonus:
-        _rank_fully(values, ranking, policy, state)
+    if tie:
+        mixed = policy.mixed[state]
+        policy.best[state] = _break_ties(score, ranking.legal[state], ranking.ties, mixed)
 
 
 @inline

@@ -1,65 +1,118 @@
-"""Play any tabular task under a frozen policy, several episodes side by side, onto a tape."""
+"""Play any tabular task under a frozen policy, several episodes side by side, onto a tape.
 
-from typing import NamedTuple
+Lanes play on blindly, and afterwards `_admit` keeps exactly the episodes that were asked for.
+Whether an episode is kept depends only on others, so short ones are not favoured.
+"""
 
-from .alias import Rows, draw
-from .jit import Array, kernel, u64
-from .rng import Random, fill
-from .simd import select
-from .tape import LAST, Tape
+from typing import Any
+
+import numpy as np
+
+from .alias import Rows, locate, settle
+from .jit import Array, inline, kernel, routine, u64
+from .rng import Random, fill, word
+from .simd import prefetch, select
+from .tape import CUT, LAST, Tape
 
 ROUNDS = 32  # steps per lane between refills of the random words
 
+LANE = np.dtype(
+    [
+        ("cell", np.uint64),  # of the next step, and the bits that will settle it
+        ("bits", np.uint64),
+        ("cursor", np.uint64),  # where this call's steps go in the flattened tape
+        ("due", np.int64),  # the round of this call in which the episode meets the step limit
+        ("filled", np.int64),  # tags on the tape, the unfinished episode included; -1 once done
+    ],
+    align=True,
+)
 
-class Lanes(NamedTuple):
-    row: Array  # uint64: where each lane stands; the last row means between episodes
-    filled: Array  # uint64: tags written so far, the unfinished episode included
-    age: Array  # uint64: steps taken in that episode
-    words: Array  # uint64 scratch, ROUNDS for each lane
+
+@kernel
+def start(rows: Rows, limit: int, rng: Random, lanes: Array) -> None:
+    for lane in lanes:
+        lane.cell, lane.bits = locate(rows, u64(len(rows.first) - 2), word(rng))
+        lane.due, lane.filled = limit - 1, 0
+
+
+@inline
+def _step(rows: Rows, limit: Any, lane: Any, tags: Array, t: int, bits: Any) -> None:
+    outcome = settle(rows, lane.cell, lane.bits)
+    row = outcome >> u64(32)
+    tags[lane.cursor + u64(t)] = outcome
+    if limit:
+        lane.due = select(outcome & u64(LAST) != u64(0), t + limit, lane.due)
+        if lane.due == t:
+            tags[lane.cursor + u64(t)] |= LAST | CUT
+            lane.due, row = t + limit, u64(len(rows.first) - 2)
+    lane.cell, lane.bits = locate(rows, row, bits)
+    prefetch(rows.cells, lane.cell)
+
+
+@routine
+def _admit(tags: Array, lane: Any, rounds: int, waiting: int) -> tuple[int, int]:
+    """Start a waiting episode at each new ending. Returns where whole ones end, and who waits."""
+    old, endings = lane.filled, 0
+    lane.filled += rounds
+    for t in range(u64(old), u64(lane.filled)):
+        endings += tags[t] & LAST != 0
+    if endings == 0:
+        return 0, waiting
+    if endings <= waiting:
+        end = lane.filled
+        while not tags[u64(end - 1)] & LAST:
+            end -= 1
+        return end, waiting - endings
+    lane.filled, end = -1, old
+    while waiting >= 0:
+        waiting -= tags[u64(end)] & LAST != 0
+        end += 1
+    return end, 0
 
 
 @kernel
 def play(
-    rows: Rows, limit: int, rng: Random, lanes: Lanes, tape: Tape, waiting: int, rounds: int
-) -> tuple[int, int]:
-    """Step every lane up to `rounds` times, starting at most `waiting` more episodes.
+    rows: Rows,
+    limit: int,
+    rng: Random,
+    lanes: Array,
+    tape: Tape,
+    tags: Array,
+    words: Array,
+    waiting: int,
+    rounds: int,
+) -> tuple[int, int, int]:
+    """Step every lane `rounds` times, a multiple of ROUNDS. `tags` is the tape's, flattened.
 
     Whole episodes that the last call left on the tape are dropped, and unfinished ones go on.
-    Returns the episodes still waiting to start, and how many were cut at `limit` steps.
+    Returns the episodes still waiting to start, how many were cut at `limit` steps (0 for none),
+    and the longest unfinished episode's steps so far, or -1 if all lanes are done.
     """
-    tags, width = tape.tags, u64(len(lanes.row))
-    for lane in range(width):
-        used = u64(tape.ends[lane])
-        if used:
-            lanes.filled[lane] -= used
-            for t in range(lanes.filled[lane]):
-                tags[lane, t] = tags[lane, used + t]
-    start_row, cut = u64(len(rows.first) - 2), 0
-    for _ in range(rounds // ROUNDS):
-        fill(rng, lanes.words, len(lanes.words))
-        for base in range(u64(0), u64(ROUNDS) * width, width):
-            idle = u64(0)
-            for lane in range(width):
-                row = lanes.row[lane]
-                opens = row == start_row
-                if waiting - opens < 0:
-                    idle += u64(1)
-                    continue
-                waiting -= opens
-                outcome = draw(rows, row, lanes.words[base + lane])
-                age = select(opens, u64(0), lanes.age[lane]) + u64(1)
-                if age == u64(limit) and not outcome & u64(LAST):
-                    outcome = start_row << u64(32) | outcome & u64(0xFFFFFFFF) | u64(LAST)
-                    cut += 1
-                t = lanes.filled[lane]
-                tags[lane, t] = outcome
-                lanes.row[lane], lanes.age[lane] = outcome >> u64(32), age
-                lanes.filled[lane] = t + u64(1)
-            if idle == width:
-                break
-        if idle == width:
-            break
-    for lane in range(width):
-        unfinished = u64(0) if lanes.row[lane] == start_row else lanes.age[lane]
-        tape.ends[lane] = lanes.filled[lane] - unfinished
-    return waiting, cut
+    width = len(lanes)
+    for i in range(width):
+        lane, base, used = lanes[i], u64(i * tape.tags.shape[1]), tape.ends[i]
+        if used and lane.filled >= 0:
+            lane.filled -= used
+            for t in range(u64(lane.filled)):
+                tags[base + t] = tags[base + u64(used) + t]
+        lane.cursor, tape.ends[i] = base + u64(max(lane.filled, 0)), 0
+    for first in range(0, rounds, ROUNDS):
+        fill(rng, words, ROUNDS * width)
+        for t in range(first, first + ROUNDS):
+            offset = u64((t - first) * width)
+            if limit:
+                for i in range(u64(width)):
+                    _step(rows, limit, lanes[i], tags, t, words[offset + i])
+            else:
+                for i in range(u64(width)):
+                    _step(rows, 0, lanes[i], tags, t, words[offset + i])
+    cut, unfinished = 0, -1
+    for i in range(width):
+        lane, row = lanes[i], tape.tags[i]
+        lane.due -= rounds
+        if lane.filled >= 0:
+            tape.ends[i], waiting = _admit(row, lane, rounds, waiting)
+            unfinished = max(unfinished, lane.filled - tape.ends[i])
+            for t in range(u64(tape.ends[i] if limit else 0)):
+                cut += row[t] & CUT != 0
+    return waiting, cut, unfinished

@@ -132,7 +132,7 @@ def _recentre(row: Array, centre: float) -> None:
 
 
 @routine
-def _merge_row(totals: Array, i: Any, source: Array, factor: float) -> None:
+def merge_row(totals: Array, i: Any, source: Array, factor: float) -> None:
     """Add a row of any width, its x and w times `factor`. The last row of `totals` is scratch."""
     row, new = totals[i], totals[-1]
     for column in range(TOTAL):
@@ -162,7 +162,7 @@ def merge(totals: Array, entries: Array) -> None:
     """Add another table of entries to `totals`, which has one more row for scratch."""
     for i in range(len(totals) - 1):
         if entries[i, N]:
-            _merge_row(totals, u64(i), entries[i], 1.0)
+            merge_row(totals, u64(i), entries[i], 1.0)
 
 
 @kernel
@@ -177,9 +177,9 @@ def fold(totals: Array, cells: Array, credit: Credit, ratio: Array) -> None:
             cell = cells[rank * len(ratio) + pair]
             if cell[N] == 0:
                 continue
-            _merge_row(totals, u64(pair), cell, 1.0)
+            merge_row(totals, u64(pair), cell, 1.0)
             weight = state_weight(credit, rank, pair, ratio[pair])
             if weight >= 0:
-                _merge_row(totals, state_entry(credit, pair // credit.n_actions), cell, weight)
+                merge_row(totals, state_entry(credit, pair // credit.n_actions), cell, weight)
             if rank < NEW_STATE:
-                _merge_row(totals, start_entry(credit), cell, start_weight(credit, ratio[pair]))
+                merge_row(totals, start_entry(credit), cell, start_weight(credit, ratio[pair]))

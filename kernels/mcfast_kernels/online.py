@@ -12,8 +12,8 @@ from .update import Schedule, Values, scheduled, update
 
 EVERY_VISIT, FIRST_VISIT, INITIAL_VISIT = range(3)
 # The clock, an int64 array. FROZEN_AT is when the acting policy, and with it ε, last changed.
-EPISODES, STEPS, TRUNCATED, IMPROVE_AT, REFRESH_AT, FROZEN_AT, NEXT_START = range(7)
-CLOCK_SIZE = 7
+EPISODES, STEPS, TRUNCATED, IMPROVE_AT, REFRESH_AT, FROZEN_AT, NEXT_START, WINDOW = range(8)
+CLOCK_SIZE = 8
 NEVER = 2**62
 ANY = -1  # in a start: a state or an action that is left to the task or the policy
 

@@ -24,11 +24,9 @@ from .moments import (
     state_entry,
     state_weight,
 )
-from .simd import select
-from .tape import INDEX_SHIFT, LAST, OPENS_EPISODE, RANK, REPEAT, TIED, Tape
+from .tape import AHEAD, INDEX_SHIFT, LAST, OPENS_EPISODE, RANK, TIED, Tape, fetch_ahead, is_large
 from .update import Schedule, Values, update
 
-SPARE_CELLS = 8  # repeats go to these in turn, which is cheaper than a branch
 _GOES_ON = np.array([1.0, 0.0])
 _TINY_BITS, _HUGE = np.float64(2.0**-64).view(np.uint64), 2.0**64
 
@@ -70,18 +68,17 @@ class InOrder(NamedTuple):
     normalized: bool  # whether estimates divide by weights, not by counts
 
 
-def put(sink: Any, t: Any, tag: Any, step: Any, ratio: float, sample: Any) -> None:
-    """Take the sample (x, w, scale, plain return) of the step at time t."""
+def put(sink: Any, tag: Any, step: Any, ratio: float, sample: Any) -> None:
+    """Take the sample (x, w, scale, plain return) of a step."""
 
 
 _put = ByType(put)
 
 
 @inline
-def _cell(sink: Any, t: Any, tag: Any, step: Any) -> Any:
-    rank = tag & u64(RANK)
-    place = select(rank == u64(REPEAT), t & u64(SPARE_CELLS - 1), u64(step.pair))
-    return rank * u64(sink.n_slots) + place
+def _cell(sink: Any, tag: Any, step: Any) -> Any:
+    """Repeats have cells too, which nothing reads: that is cheaper than a branch."""
+    return (tag & u64(RANK)) * u64(sink.n_slots) + u64(step.pair)
 
 
 @inline
@@ -90,17 +87,17 @@ def _times(sample: Any, factor: float) -> Any:
 
 
 @_put.body(PlainCells)
-def _put_plain(sink: PlainCells, t: Any, tag: Any, step: Any, ratio: float, sample: Any) -> None:
-    add_plain(sink.rows, _cell(sink, t, tag, step), 1.0, sample[3])
+def _put_plain(sink: PlainCells, tag: Any, step: Any, ratio: float, sample: Any) -> None:
+    add_plain(sink.rows, _cell(sink, tag, step), 1.0, sample[3])
 
 
 @_put.body(WeightedCells)
-def _put_weighted(sink: Any, t: Any, tag: Any, step: Any, ratio: float, sample: Any) -> None:
-    add_weighted(sink.rows, _cell(sink, t, tag, step), 1.0, sample)
+def _put_weighted(sink: Any, tag: Any, step: Any, ratio: float, sample: Any) -> None:
+    add_weighted(sink.rows, _cell(sink, tag, step), 1.0, sample)
 
 
 @_put.body(Entries)
-def _put_grouped(sink: Entries, t: Any, tag: Any, step: Any, ratio: float, sample: Any) -> None:
+def _put_grouped(sink: Entries, tag: Any, step: Any, ratio: float, sample: Any) -> None:
     credit, group, rank = sink.credit, sink.group[0], np.int64(tag & u64(RANK))
     if rank <= credit.q_rank:
         add_grouped(sink.rows, step.pair, group, sample)
@@ -114,7 +111,7 @@ def _put_grouped(sink: Entries, t: Any, tag: Any, step: Any, ratio: float, sampl
 
 
 @_put.body(InOrder)
-def _put_in_order(sink: InOrder, t: Any, tag: Any, step: Any, ratio: float, sample: Any) -> None:
+def _put_in_order(sink: InOrder, tag: Any, step: Any, ratio: float, sample: Any) -> None:
     x, w, scale, _ = sample
     if scale:
         x, w = math.ldexp(x, int(scale)), math.ldexp(w, int(scale))
@@ -136,13 +133,15 @@ def _sweep(tags: Array, steps: Array, ratios: Any, discount: Discount, sink: Any
     scale, unit = 0.0, 1.0  # x and w are in units of 2^scale, in which 1 is `unit`
     for back in range(u64(len(tags))):
         t = u64(len(tags) - 1) - back
+        if is_large(steps):
+            fetch_ahead(steps, tags, np.int64(t) - AHEAD)
         tag = u64(tags[t])
         index = tag >> u64(INDEX_SHIFT)
         step = steps[index]
         goes_on = _GOES_ON[tag // u64(LAST) & u64(1)]
         g = step.reward + gamma * goes_on * g
         if ratios is None:
-            put(sink, t, tag, step, 1.0, (g, 1.0, 0.0, g))
+            put(sink, tag, step, 1.0, (g, 1.0, 0.0, g))
         else:
             onward = goes_on * ratio
             if scale != 0 and onward == 0:
@@ -155,7 +154,7 @@ def _sweep(tags: Array, steps: Array, ratios: Any, discount: Discount, sink: Any
                 x, scale = math.ldexp(x, -shift), scale + shift
                 unit = math.ldexp(1.0, min(-int(scale), 1000))
             ratio = ratios[index]
-            put(sink, t, tag, step, ratio, (x, w, scale, g))
+            put(sink, tag, step, ratio, (x, w, scale, g))
 
 
 @kernel

@@ -153,6 +153,22 @@ def multiply_wide(_: Any, left: Any, right: Any) -> Any:
     return result(types.uint64, types.uint64), codegen
 
 
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching `array.flat[index]` into the cache. Any index is harmless."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        offset = context.cast(builder, args[1], index, types.intp)
+        address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
+        i32 = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, i32, i32, i32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, i32(0), i32(3), i32(1)])
+
+    return types.void(array, index), codegen
+
+
 def _define(function: Any, instruction: str) -> None:
     compares = not instruction.rstrip("_").isalpha()
 

@@ -12,7 +12,7 @@ from mcfast.engine.tables import Block
 from mcfast.engine.tabular import folded_rows, per_task
 from mcfast.envs.tabular import TabularMDP
 from mcfast_kernels import compact, moments
-from mcfast_kernels.alias import Rows
+from mcfast_kernels.alias import CELL, Rows
 from mcfast_kernels.compact import LANES, ROUNDS
 from mcfast_kernels.rng import Random
 from mcfast_kernels.update import Values
@@ -49,14 +49,19 @@ def _endings(env: TabularMDP) -> Endings | None:
     return Endings(returns, number, bits, row_bits)
 
 
+def _weights_fit(job: Job, longest: int) -> bool:
+    """Whether plain products of ratios, and their squares, stay far from under- and overflow."""
+    return job.behavior is None or longest * np.abs(np.log2(job.ratio[job.ratio > 0])).max() < 400
+
+
 class CompactSampler(Sampler):
     @classmethod
     def fitting(cls, job: Job) -> "CompactSampler | None":
         env = job.env
-        plain = job.gamma == 1 and job.behavior is None and job.step_size is None
+        plain = job.gamma == 1 and job.step_size is None
         if plain and isinstance(env, TabularMDP) and (endings := _endings(env)):
             longest = env.graph.longest
-            if longest and longest <= (job.limit or longest):
+            if longest and longest <= (job.limit or longest) and _weights_fit(job, longest):
                 return cls(job, env, endings, longest)
         return None
 
@@ -77,7 +82,7 @@ class CompactSampler(Sampler):
             longest,
         )
         widest = max(start_width, 1 << endings.row_bits)
-        work = Rows(np.empty(widest, np.int64), np.empty((widest, 3), np.uint64))
+        work = Rows(np.empty(widest, np.int64), np.empty(widest, CELL))
         padded = np.empty(widest)
         compact.pack(rows, weight, env.outcome_pair, endings.number, self._table, work, padded)
 
@@ -91,7 +96,16 @@ class CompactSampler(Sampler):
         scratch = compact.Scratch(
             words, words.view(np.uint32), keys, keys.view(np.uint32), at, parked
         )
-        histogram = np.zeros((2 * table.n_slots + 1, 1 << table.ending_bits), np.uint32)
-        compact.play(table, rng, episodes, scratch, histogram.ravel())
-        cells = np.zeros((2 * table.n_slots, moments.PLAIN))
-        return Block(cells, episodes, compact.tally(histogram[:-1], self._endings.returns, cells))
+        shape, returns = (2 * table.n_slots + 1, 1 << table.ending_bits), self._endings.returns
+        if self.job.behavior is None:
+            bins = np.zeros(shape, np.uint32)
+            compact.play(table, rng, episodes, scratch, compact.Counts(bins.ravel()))
+            cells = np.zeros((2 * table.n_slots, moments.PLAIN))
+            return Block(cells, episodes, compact.tally(bins[:-1], returns, cells))
+        bins = np.zeros(shape, compact.BIN)
+        bins["restart"][: table.n_slots] = bins["restart"][-1] = 1
+        bins["ratio"][table.n_slots : -1] = self.job.ratio[:, None]
+        compact.play(table, rng, episodes, scratch, compact.Weights(bins.ravel(), np.empty(LANES)))
+        cells = np.zeros((2 * table.n_slots + 1, moments.TOTAL))
+        drawn = compact.tally_weighted(bins[:-1], returns, cells, np.zeros(moments.WEIGHTED))
+        return Block(cells[:-1], episodes, drawn)

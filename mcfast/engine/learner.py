@@ -1,6 +1,7 @@
 """Control in progress: one episode at a time in a kernel, or in batches from a sampler."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from mcfast import checks, methods
 from mcfast.checks import Array
 from mcfast.engine import starts
-from mcfast.engine.choose import sampler_for, world_for
+from mcfast.engine.choose import sampler_for
 from mcfast.engine.greedy import as_policy, as_table, greedy
 from mcfast.engine.job import VISITS, Job, check_covers, start_row
+from mcfast.engine.players import AheadPlayer, OnlinePlayer, Setting
 from mcfast.engine.streams import Seed, Streams
 from mcfast.engine.tables import Layout, Tables, new_values, restore
 from mcfast.engine.threads import Report
@@ -18,7 +20,7 @@ from mcfast.envs.tabular import TabularMDP
 from mcfast.envs.task import Task
 from mcfast.policies import policy_table, soften
 from mcfast.schedules import epsilon_schedule, step_schedule
-from mcfast_kernels import jit, online
+from mcfast_kernels import online
 from mcfast_kernels.greedy import MIXED, NO_BONUS, Policy, Ranking, rank_states
 from mcfast_kernels.online import EPISODES, NEVER, STEPS, TRUNCATED, Interval
 from mcfast_kernels.update import scheduled
@@ -29,8 +31,6 @@ REFRESH = 1_000
 OFF_POLICY_EPSILON = 0.1
 LARGE_BATCH = 4096  # smaller fixed batches are not worth new alias tables
 WORK_PER_CALL = 2**24  # steps times actions: about 0.1 s
-
-_run_with_users_code = jit.uncached(online.run.py_func)  # type: ignore[attr-defined]
 
 
 class Learner:
@@ -109,32 +109,35 @@ class Learner:
         end = self.episodes + episodes
         while (before := self.episodes) < end:
             if self.agent.clock[STEPS] < self._batch_from:
-                self.play_online(end)
+                self._play_online(end)
                 if report:
                     report(self.episodes - before)
             else:
                 self._play_batch(end, threads, report)
 
     @functools.cached_property
-    def _online(self) -> tuple[Any, Any, online.Episode]:
+    def _player(self) -> OnlinePlayer | AheadPlayer:
         first = self._choose or starts.start_rows(self.env, self.start, self._exploring)
-        scratch = np.empty(self.cap, online.VISIT), np.empty(self.env.legal.size, np.int32)
-        return world_for(self.env), first, online.Episode(*scratch)
+        setting = Setting(self.env, first, self.agent, self._behavior, self._rule, self._rng)
+        return AheadPlayer.fitting(setting, self.cap) or OnlinePlayer(setting, self.cap)
 
-    def play_online(self, end: int) -> Array:
-        """One kernel call toward `end` episodes. Returns the last episode's visits."""
-        world, first, episode = self._online
-        run = _run_with_users_code if self._choose else online.run
+    def _play_online(self, end: int) -> None:
         # A user's function may well look at every pair.
-        work = (
-            WORK_PER_CALL // (self.env.legal.size if self._choose else self.env.n_actions + 2) + 1
-        )
-        end = min(end, self.episodes + work)
-        steps = min(self._batch_from or NEVER, self.agent.clock[STEPS] + work)
-        length = run(
-            world, first, self.agent, self._behavior, self._rule, self._rng, episode, end, steps
-        )
-        return episode.visits[:length]
+        cost = self.env.legal.size if self._choose else self.env.n_actions + 2
+        work = WORK_PER_CALL // cost + 1
+        steps = min(self._batch_from, self.agent.clock[STEPS] + work)
+        self._player.play(min(end, self.episodes + work), steps)
+
+    def trace(self, episodes: int) -> Iterator[tuple[Array, Array, bool]]:
+        """Like `advance`, yielding the pairs and rewards of each episode, and if it was cut."""
+        if self._batch_from != NEVER:
+            raise ValueError(
+                "batches are summed without keeping their episodes; use a batch under "
+                f"{LARGE_BATCH:,}, such as batch=1"
+            )
+        end = self.episodes + episodes
+        while self.episodes < end:
+            yield from self._player.trace(end)
 
     def _play_batch(self, end: int, threads: int, report: Report | None) -> None:
         clock, rule = self.agent.clock, self._rule

@@ -16,7 +16,7 @@ from mcfast.engine.threads import Report, run_blocks
 from mcfast.schedules import step_schedule
 from mcfast_kernels import moments, returns
 from mcfast_kernels.rng import Random
-from mcfast_kernels.tape import REPEAT, Tape, mark_repeats
+from mcfast_kernels.tape import NEW_STATE, REPEAT, Tape, mark_repeats
 from mcfast_kernels.update import Values
 
 SLOW_EPISODE = 2**14  # steps; episodes this long on average can keep a kernel busy for seconds
@@ -42,9 +42,9 @@ class Sampler(abc.ABC):
 
     def block_size(self, episodes: int) -> int:
         """Enough blocks to share among threads, each worth the cost of adding up its table."""
-        least = max(2**17, 32 * self.job.env.legal.size)
+        least = max(2**17, 32 * self.job.env.legal.size, 512 * self.episode_cost)
         steps = max(least, min(2**22, episodes * self.episode_cost / 32))
-        return max(1, int(min(steps, 2**24) / self.episode_cost))
+        return max(1, int(min(steps, 2**23) / self.episode_cost))
 
     def sample(
         self,
@@ -111,7 +111,7 @@ class Scatter:
         self._seen = None
         if repeats and job.visits == "first":
             self._seen = [np.zeros(n, np.int64) for n in (job.env.n_states + 1, slots, 1)]
-        cells = REPEAT * slots + returns.SPARE_CELLS if self._seen else 2 * slots
+        cells = (1 + (REPEAT if self._seen else NEW_STATE)) * slots
         self._sink: Any
         if grouped or (repeats and job.visits == "every"):
             rows = np.zeros((Layout(job.env).size, moments.GROUPED))

@@ -1,6 +1,7 @@
 """Playing a tabular task: its alias tables, and the sampler that serves every job."""
 
 import functools
+import itertools
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -17,13 +18,13 @@ from mcfast.envs.task import MAX_EPISODE_STEPS
 from mcfast_kernels import alias, lanes
 from mcfast_kernels.alias import Rows
 from mcfast_kernels.online import Transitions
-from mcfast_kernels.rng import WIDTH, Random
-from mcfast_kernels.tape import STEP, Tape
+from mcfast_kernels.rng import Random
+from mcfast_kernels.tape import LAST, STEP, Tape
 
 T = TypeVar("T")
 
-LANES = 16
-ROUNDS_PER_CALL = 2**13  # keeps a tape within the processor's second-level cache
+LANES = 32
+STEPS_PER_CALL = 2**17  # keeps a tape within the processor's cache
 PILOT_EPISODES = 16
 
 
@@ -42,8 +43,8 @@ def per_task(function: Callable[[TabularMDP], T]) -> Callable[[TabularMDP], T]:
 
 def alias_rows(first: Array, weight: Array, outcomes: Array) -> Rows:
     """Alias tables in which row i picks among `outcomes[first[i] : first[i + 1]]`."""
-    rows = Rows(first, np.empty((len(weight), 3), np.uint64))
-    rows.cells[:, alias.OWN] = outcomes
+    rows = Rows(first, np.empty(len(weight), alias.CELL))
+    rows.cells["own"] = outcomes
     alias.build(rows, weight.astype(np.float64), np.empty(len(weight), np.int64))
     return rows
 
@@ -66,7 +67,7 @@ def step_records(env: TabularMDP) -> Array:
 def folded_rows(env: TabularMDP, job: Job) -> tuple[Rows, Array]:
     """Each row's outcomes under the acting policy, and their weights, before any aliasing."""
     most = 2 * len(env.model.next)
-    rows = Rows(np.empty(env.n_states + 2, np.int64), np.empty((most, 3), np.uint64))
+    rows = Rows(np.empty(env.n_states + 2, np.int64), np.empty(most, alias.CELL))
     weight = np.empty(most)
     alias.fold_policy(env.model, job.acting.ravel(), job.opening, rows, weight)
     return rows, weight
@@ -85,49 +86,51 @@ class LaneSampler(TapeSampler):
 
     def _mean_length(self) -> float:
         """From a few episodes on a fixed stream, which only size the blocks."""
-        state, tape = self._start(1, PILOT_EPISODES * SLOW_EPISODE)
-        rng = Random(_pilot_stream().state.copy())
-        limit = self.job.limit or 0
-        waiting, _ = lanes.play(self._rows, limit, rng, state, tape, PILOT_EPISODES, tape.tags.size)
-        return int(state.filled[0]) / (PILOT_EPISODES - waiting)
-
-    def _start(self, width: int, capacity: int) -> tuple[lanes.Lanes, Tape]:
-        row, filled, age = np.zeros((3, width), np.uint64)
-        row[:] = self.job.env.n_states
-        words = np.empty(max(WIDTH, lanes.ROUNDS * width), np.uint64)
-        tape = Tape(np.empty((width, capacity), np.uint32), np.zeros(width, np.int64), self._steps)
-        return lanes.Lanes(row, filled, age, words), tape
+        rng, steps, endings = Random(_pilot_stream().state.copy()), 0, 0
+        for played in self._play(rng, PILOT_EPISODES, 1, 64):
+            tags = played.tape.tags[0, : played.tape.ends[0]]
+            steps, endings = steps + len(tags), endings + np.count_nonzero(tags & LAST)
+            if played.tape.tags.size > PILOT_EPISODES * SLOW_EPISODE * 2:
+                return 4.0 * SLOW_EPISODE
+        return steps / endings
 
     def tapes(
         self, rng: Random, episodes: int, stop: threading.Event, in_order: bool
     ) -> Iterator[Played]:
-        width = 1 if in_order or self.episode_cost >= SLOW_EPISODE else min(LANES, episodes)
-        rounds = ROUNDS_PER_CALL * (LANES // width)
+        alone = in_order or self.episode_cost >= SLOW_EPISODE
+        width = 1 if alone else min(LANES, 1 + episodes // 8)
+        tapes = self._play(rng, episodes, width, self.episode_cost)
+        return itertools.takewhile(lambda _: not stop.is_set(), tapes)
+
+    def _play(self, rng: Random, episodes: int, width: int, length: float) -> Iterator[Played]:
+        limit, most = self.job.limit or 0, STEPS_PER_CALL // width
+        state, words = np.empty(width, lanes.LANE), np.empty(lanes.ROUNDS * width, np.uint64)
+        lanes.start(self._rows, limit, rng, state)
         # A capacity that is no power of two spreads the lanes over the cache's sets.
-        state, tape = self._start(width, 2 * rounds + 16)
-        waiting, unfinished = episodes, 0
-        while (waiting or unfinished) and not stop.is_set():
+        tape = Tape(np.empty((width, 2 * most + 16), np.uint32), np.zeros(width, int), self._steps)
+        waiting, unfinished = episodes - width, 0
+        while unfinished >= 0:
+            expected = unfinished + length * (waiting / width + 2)
+            rounds = lanes.ROUNDS * (1 + int(min(expected, most - 1)) // lanes.ROUNDS)
             if unfinished + rounds > tape.tags.shape[1]:
-                tape = self._longer(tape, state)
-            waiting, cut = lanes.play(
-                self._rows, self.job.limit or 0, rng, state, tape, waiting, rounds
+                tape = _longer(tape, state["filled"])
+            waiting, cut, unfinished = lanes.play(
+                self._rows, limit, rng, state, tape, tape.tags.ravel(), words, waiting, rounds
             )
-            unfinished = int((state.filled.view(np.int64) - tape.ends).max())
             yield Played(tape, self._ratios, cut)
 
-    @staticmethod
-    def _longer(tape: Tape, state: lanes.Lanes) -> Tape:
-        width, capacity = tape.tags.shape
-        if capacity > MAX_EPISODE_STEPS + LANES * ROUNDS_PER_CALL:
-            raise ValueError(
-                f"an episode went on past the limit of {MAX_EPISODE_STEPS:,} steps; "
-                "set a step limit with env.with_max_steps(n)"
-            )
-        longer = min(2 * capacity, MAX_EPISODE_STEPS + 2 * LANES * ROUNDS_PER_CALL)
-        tags = np.empty((width, longer), np.uint32)
-        for lane, filled in enumerate(state.filled):
-            tags[lane, :filled] = tape.tags[lane, :filled]
-        return tape._replace(tags=tags)
+
+def _longer(tape: Tape, filled: Array) -> Tape:
+    width, capacity = tape.tags.shape
+    if capacity > MAX_EPISODE_STEPS + STEPS_PER_CALL:
+        raise ValueError(
+            f"an episode went on past the limit of {MAX_EPISODE_STEPS:,} steps; "
+            "set a step limit with env.with_max_steps(n)"
+        )
+    tags = np.empty((width, min(2 * capacity, MAX_EPISODE_STEPS + 2 * STEPS_PER_CALL)), np.uint32)
+    for lane, count in enumerate(filled.clip(0)):
+        tags[lane, :count] = tape.tags[lane, :count]
+    return tape._replace(tags=tags)
 
 
 @functools.cache

@@ -1,0 +1,98 @@
+"""The two kernels that learn episode by episode, behind one interface."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcfast.checks import Array
+from mcfast.engine.choose import world_for
+from mcfast.envs.tabular import TabularMDP
+from mcfast.envs.task import Task
+from mcfast_kernels import ahead, jit, online
+from mcfast_kernels.alias import Rows
+from mcfast_kernels.greedy import Policy
+from mcfast_kernels.online import EPISODES, NEVER, STEPS, TRUNCATED
+from mcfast_kernels.rng import Random
+
+Traced = Iterator[tuple[Array, Array, bool]]
+
+_run_with_users_code = jit.uncached(online.run.py_func)  # type: ignore[attr-defined]
+
+
+class Setting(NamedTuple):
+    env: Task
+    starts: Any
+    agent: online.Agent
+    behavior: Policy | None
+    rule: online.Rule
+    rng: Random
+
+
+class OnlinePlayer:
+    """Serves every task and method."""
+
+    def __init__(self, setting: Setting, cap: int) -> None:
+        self._setting, self._world = setting, world_for(setting.env)
+        scratch = np.empty(cap, online.VISIT), np.empty(setting.env.legal.size, np.int32)
+        self._episode = online.Episode(*scratch)
+        self._run = online.run if isinstance(setting.starts, Rows) else _run_with_users_code
+
+    def play(self, until_episodes: int, until_steps: int) -> int:
+        return self._run(
+            self._world, *self._setting[1:], self._episode, until_episodes, until_steps
+        )
+
+    def trace(self, until_episodes: int) -> Traced:
+        clock = self._setting.agent.clock
+        truncated = clock[TRUNCATED]
+        visits = self._episode.visits[: self.play(clock[EPISODES] + 1, NEVER)].copy()
+        yield visits["pair"], visits["reward"], clock[TRUNCATED] > truncated
+
+
+class AheadPlayer:
+    """Serves plain averages, improved after every episode, on tabular tasks without cycles."""
+
+    @classmethod
+    def fitting(cls, setting: Setting, cap: int) -> "AheadPlayer | None":
+        env, rule = setting.env, setting.rule
+        longest = env.graph.longest if isinstance(env, TabularMDP) else None
+        plain = (
+            isinstance(setting.starts, Rows)
+            and setting.behavior is None
+            and rule.batch.least == 1
+            and rule.visits != online.INITIAL_VISIT
+            and not (rule.step_size.start or rule.epsilon.power or setting.agent.ranking.bonus)
+        )
+        fits = longest is not None and longest <= min(cap, ahead.MAX_NODES // 16)
+        return cls(setting, cap) if plain and fits else None
+
+    def __init__(self, setting: Setting, longest: int) -> None:
+        self._setting, self._world = setting, world_for(setting.env)
+        size = min(ahead.MAX_WINDOW, ahead.MAX_NODES // longest)
+        self._window = ahead.Window(
+            np.empty(size * longest + 1, ahead.NODE),
+            np.zeros(size + 1, np.uint16),
+            np.empty(ahead.MAX_WINDOW, np.uint64),
+            np.full((setting.env.legal.size, 2), np.inf),
+        )
+
+    def play(self, until_episodes: int, until_steps: int) -> int:
+        _, starts, agent, _, rule, rng = self._setting
+        known = self._world, starts, agent, rule.gamma, rule.epsilon.start, rng, self._window
+        return ahead.run(*known, until_episodes, until_steps)
+
+    def trace(self, until_episodes: int) -> Traced:
+        nodes, clock = self._window.nodes, self._setting.agent.clock
+        before = clock[EPISODES]
+        counted = self.play(until_episodes, clock[STEPS] + 1)
+        # Earlier windows of this call held only endings at the deal.
+        paths: list[list[int]] = [[] for _ in range(clock[EPISODES] - before - counted)]
+        for episode in range(counted):
+            paths.append([self._window.last[episode]])
+            while paths[-1][-1] != episode:
+                paths[-1].append(nodes["follows"][paths[-1][-1]])
+        for path in paths:
+            steps = nodes[path[::-1]]
+            steps = steps[steps["pair"] < self._setting.env.legal.size]
+            yield steps["pair"], steps["reward"], False
