@@ -1,0 +1,138 @@
+"""Policy iteration that samples only where a claim is open.
+
+The choices made here set how many episodes a proof takes. Its validity needs only that they use
+no fresh return, and that a claim is dropped when a change of policy can reach it.
+"""
+
+import math
+
+import numpy as np
+
+from mcfast.certification.ledger import Ledger, Sample, Side, log_growth
+from mcfast.certification.terms import Terms
+from mcfast.checks import Array
+from mcfast.engine.choose import sampler_for
+from mcfast.engine.job import Job
+from mcfast.engine.streams import Seed, Streams
+from mcfast.engine.tables import Tables
+from mcfast.engine.threads import Report
+from mcfast.envs.tabular import TabularMDP
+from mcfast_kernels.moments import CENTRE, DD, D, N
+
+GROWTH = 1 / 12  # a look adds this share to the data of each open state
+LEAST_SHARE = 1 / 128  # and this share to all episodes so far, which bounds the number of looks
+LEAST_STARTS = 16  # for each pair in a look
+
+
+class Search:
+    """Arrays run over pairs. Each pair that the policy does not take stands for a claim.
+
+    Attributes:
+        open: The claims that are not proved.
+        tables: Each pair's returns since the last change of policy that could reach it.
+    """
+
+    def __init__(self, env: TabularMDP, terms: Terms, risk: float, sampler: str, seed: Seed):
+        self.env, self.terms, self._sampler = env, terms, sampler
+        self.policy: Array = env.legal.argmax(axis=1)
+        self.policies_tried = 1
+        self.tables = Tables.empty(Job(env, None))
+        self.open = self._rivals() & (terms.high - terms.low > terms.tolerance)
+        self._ledger, self._streams = Ledger(env.legal.size, risk), Streams(seed)
+
+    def run(self, most: int, threads: int, report: Report) -> None:
+        while self.open.any() and self.tables.episodes < most:
+            self._improve()
+            claims = np.flatnonzero(self.open)
+            batch = self._draw(claims, most - self.tables.episodes, threads, report)
+            self._bet(claims, self._sample(self.tables), self._sample(batch))
+            self.tables.merge(batch)
+
+    def _taken(self) -> Array:
+        return self.env.legal & (self.policy[:, None] == np.arange(self.env.n_actions))
+
+    def _rivals(self) -> Array:
+        return (self.env.legal & ~self._taken()).ravel()
+
+    def _own(self, claims: Array) -> Array:
+        """The pair that the policy takes in each claim's state."""
+        states = claims // self.env.n_actions
+        return states * self.env.n_actions + self.policy[states]
+
+    def _sample(self, tables: Tables) -> Sample:
+        """Each pair's returns, scaled to [0, 1]."""
+        terms, sums = self.terms, tables.sums[: self.env.legal.size]
+        n, shift = sums[:, N], sums[:, D] / np.maximum(sums[:, N], 1)
+        mean = (sums[:, CENTRE] - terms.low + terms.cut_error + shift) / terms.span
+        squares = np.maximum(sums[:, DD] - shift * sums[:, D], 0) / terms.span / terms.span
+        return Sample(n, np.where(n > 0, mean, 0), squares)
+
+    def _draw(self, claims: Array, most: int, threads: int, report: Report) -> Tables:
+        env, own = self.env, self._own(claims)
+        n, wanted = self.tables.sums[:, N], np.zeros(env.legal.size)
+        wanted[claims] = GROWTH * np.minimum(n[claims], n[own])
+        np.maximum.at(wanted, own, wanted[claims])
+        pairs = np.union1d(claims, own)
+        least = max(LEAST_STARTS, LEAST_SHARE * self.tables.episodes / len(pairs))
+        wanted[pairs] = np.maximum(wanted[pairs], least)
+        job = Job(
+            env,
+            self._taken().astype(np.float64),
+            gamma=self.terms.gamma,
+            visits="initial",
+            exploring=wanted.reshape(env.legal.shape) / wanted.sum(),
+            limit=self.terms.horizon,
+            sampler=self._sampler,
+        )
+        batch, episodes = Tables.empty(job), min(most, math.ceil(wanted.sum()))
+        sampler_for(job).sample(batch, episodes, self._streams, threads, report)
+        return batch
+
+    def _bet(self, claims: Array, past: Sample, fresh: Sample) -> None:
+        self._check_bounds(fresh)
+        self._ledger.stake(claims)
+        usable = (past.n > 0) & (fresh.n > 0)
+        claims = claims[usable[claims] & usable[self._own(claims)]]
+        own, rival = (Side(past.of(p), fresh.of(p)) for p in (self._own(claims), claims))
+        margin = (self.terms.tolerance - self.terms.cut_error) / self.terms.span
+        self.open[self._ledger.settle(claims, log_growth(own, rival, margin))] = False
+
+    def _check_bounds(self, sample: Sample) -> None:
+        """Numbers in [0, 1] have a variance of at most mean · (1 − mean)."""
+        rounding = 1e-9 * (1 + abs(self.terms.low) / self.terms.span)
+        broken = sample.squares > sample.n * (sample.mean * (1 - sample.mean) + rounding)
+        if broken.any():
+            raise ValueError(
+                f"return_bounds do not hold: {self.env.describe(int(broken.argmax()))} gave "
+                f"returns outside {self.terms.low:g} to {self.terms.high:g}"
+            )
+
+    def _improve(self) -> None:
+        """Switch to rivals that seem better. The bar rises with each change, so ties settle."""
+        data, claims = self._sample(self.tables), np.flatnonzero(self.open)
+        bar = math.sqrt(2 * math.log(2 * self.policies_tried))
+        claims = claims[np.minimum(data.n[claims], data.n[self._own(claims)]) >= LEAST_STARTS]
+        own, rival = data.of(self._own(claims)), data.of(claims)
+        gain = rival.mean - own.mean
+        stderr = np.sqrt(own.squares / own.n**2 + rival.squares / rival.n**2)
+        # Smaller gains than this are within the tolerance, or may be rounding or the cut.
+        least = max(self.terms.tolerance / 2, self.terms.cut_error) / self.terms.span + 1e-14
+        better = claims[gain > np.maximum(bar * stderr, least)]
+        if better.size:
+            best_first = better[np.argsort(-data.mean[better], kind="stable")]
+            states, first = np.unique(best_first // self.env.n_actions, return_index=True)
+            self._switch(states, best_first[first] % self.env.n_actions)
+
+    def _switch(self, states: Array, actions: Array) -> None:
+        """Change the policy, and forget what was known of each pair that can lead to a change."""
+        env = self.env
+        changed = np.isin(np.arange(env.n_states), states)
+        upstream = np.append(env.graph.can_reach(self._taken(), changed), False)
+        stale = np.zeros(env.legal.size, bool)
+        stale[env.outcome_pair[upstream[env.model.next]]] = True
+        self.tables.sums[: len(stale)][stale] = 0
+        dropped = stale | np.repeat(upstream[:-1], env.n_actions)
+        self._ledger.close(dropped)
+        self.policy[states] = actions
+        self.policies_tried += 1
+        self.open = (self.open | dropped) & self._rivals()
