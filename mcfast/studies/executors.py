@@ -1,0 +1,142 @@
+"""Where a study's work is done: our threads, the caller's executor, or a Dask cluster."""
+
+import contextlib
+import math
+import pickle
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from numba.core import serialize
+
+import mcfast
+from mcfast.engine.threads import available_cores, resolve_threads
+from mcfast.studies import work
+from mcfast.studies.design import Design
+
+# Spells of work are short, since nothing can stop one that another process has begun.
+LOCAL_SECONDS, REMOTE_SECONDS = 0.25, 1.0
+CONNECT_SECONDS = 10
+UNKNOWN_WORKERS = 64
+RECOUNT_SECONDS = 5
+
+
+class Workforce(NamedTuple):
+    submit: Callable[[work.Order], "Future[work.Outcome]"]
+    size: Callable[[], int]  # how many orders it works on at once
+    seconds: float  # how long an order should take
+    cancel: Callable[[Any], Any] = lambda future: future.cancel()
+
+
+def check_executor(executor: Any) -> None:
+    if not (executor is None or isinstance(executor, str | Executor) or _is_client(executor)):
+        raise TypeError(
+            "executor must be a concurrent.futures executor, a Dask Client or a scheduler's "
+            f"address, not {executor!r}"
+        )
+
+
+def _is_client(executor: Any) -> bool:
+    return "distributed" in sys.modules and isinstance(executor, sys.modules["distributed"].Client)
+
+
+@contextlib.contextmanager
+def workforce(
+    design: Design, executor: Any, threads: int | None, unfinished: Callable[[], int]
+) -> Iterator[Workforce]:
+    """What is opened here is closed here; what the caller opened stays open."""
+    stop = threading.Event()
+    with contextlib.ExitStack() as stack:
+        stack.callback(stop.set)
+        if executor is None:
+            cores = resolve_threads(threads)
+            pool = ThreadPoolExecutor(cores, "mcfast-study")
+            stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+            # The last few runs share the cores that the others have left.
+            yield _in_process(design, pool, lambda: math.ceil(cores / (unfinished() or 1)), stop)
+        elif isinstance(executor, ThreadPoolExecutor):
+            each = resolve_threads(threads or 1)
+            yield _in_process(design, executor, lambda: each, stop)
+        elif isinstance(executor, Executor):
+            size = _size_of(executor)
+            yield _remote(executor, serialize.dumps(design), threads, lambda: size)
+        else:
+            if isinstance(executor, str):
+                executor = stack.enter_context(_connect(executor))
+            yield _on_dask(design, executor, threads, stack)
+
+
+def _size_of(executor: Executor) -> int:
+    return getattr(executor, "_max_workers", None) or max(UNKNOWN_WORKERS, available_cores())
+
+
+def _in_process(
+    design: Design, pool: Executor, threads: Callable[[], int], stop: threading.Event
+) -> Workforce:
+    return Workforce(
+        lambda order: pool.submit(work.perform, design, order, threads, stop),
+        lambda: _size_of(pool),
+        LOCAL_SECONDS,
+    )
+
+
+def _remote(pool: Executor, design: Any, threads: int | None, size: Callable[[], int]) -> Workforce:
+    version, each = mcfast.__version__, resolve_threads(threads or 1)
+    return Workforce(
+        lambda order: pool.submit(
+            work.perform_remotely, version, design, pickle.dumps(order), each
+        ),
+        size,
+        REMOTE_SECONDS,
+    )
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("a scheduler's address needs Dask: install mcfast's dask extra") from None
+    try:
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"cannot reach a Dask scheduler at {address!r}: {error}") from None
+
+
+def _on_dask(
+    design: Design, client: Any, threads: int | None, stack: contextlib.ExitStack
+) -> Workforce:
+    def installed() -> str | None:  # a local function travels whole, and needs no mcfast there
+        try:
+            return __import__("mcfast").__version__
+        except ImportError:
+            return None
+
+    if client.status != "running":
+        raise ValueError(f"the Dask client is {client.status}, not running")
+    # A worker that leaves now is no fault, and one that joins later checks for itself.
+    versions = client.run(installed, on_error="ignore")
+    for version in versions.values():
+        work.check_version(mcfast.__version__, version)
+    if not versions:
+        warnings.warn("the cluster has no workers yet; the study waits for one", stacklevel=2)
+    # Unlike scattered data, a task's result is made again if the workers that hold it die.
+    shared = client.submit(bytes, serialize.dumps(design), pure=False)
+    stack.callback(shared.release)
+    pool = client.get_executor(pure=False)
+    stack.callback(pool.shutdown, wait=False)
+    size, counted = 1, -math.inf
+
+    def worker_threads() -> int:
+        nonlocal size, counted
+        if time.monotonic() - counted > RECOUNT_SECONDS:
+            with contextlib.suppress(OSError, RuntimeError):  # lost orders will tell of it
+                size = max(2, sum(client.nthreads().values()))
+            counted = time.monotonic()
+        return size
+
+    # Shutting the pool down cancels its tasks together.
+    return _remote(pool, shared, threads, worker_threads)._replace(cancel=lambda _: None)

@@ -1,0 +1,68 @@
+"""Statistics over independent runs. Samples are (runs, ...); each result is (value, low, high)."""
+
+import numpy as np
+from scipy import stats
+
+from mcfast.checks import Array
+
+Band = tuple[Array, Array, Array]
+
+
+def _undefined(samples: Array) -> Array:
+    return np.full(samples.shape[1:], np.nan)
+
+
+def mean(samples: Array, confidence: float) -> Band:
+    """With Student's interval. One infinite sample makes it infinite, and one NaN makes it NaN."""
+    runs = len(samples)
+    with np.errstate(invalid="ignore", over="ignore"):
+        value, half = samples.mean(axis=0) if runs else _undefined(samples), _undefined(samples)
+        if runs > 1:
+            stderr = samples.std(axis=0, ddof=1) / np.sqrt(runs)
+            half = stats.t.isf((1 - confidence) / 2, runs - 1) * stderr
+        return value, value - half, value + half
+
+
+def variance(samples: Array, confidence: float) -> Band:
+    """Unbiased; its interval is that of the mean squared deviation."""
+    runs = len(samples)
+    if runs < 2:
+        return mean(samples[:0], confidence)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return mean((samples - samples.mean(axis=0)) ** 2 * (runs / (runs - 1)), confidence)
+
+
+def quantile(samples: Array, q: float, confidence: float) -> Band:
+    """Between order statistics, for any distribution. A bound needs enough runs, or it is NaN."""
+    runs, tail = len(samples), (1 - confidence) / 2
+    ordered = np.where(np.isnan(samples).any(axis=0), np.nan, np.sort(samples, axis=0))
+    ranks = max(1, np.ceil(q * runs)), stats.binom.ppf(tail, runs, q)
+    value, low, high = (
+        ordered[int(rank) - 1] if 1 <= rank <= runs else _undefined(samples)
+        for rank in (*ranks, stats.binom.isf(tail, runs, q) + 1)
+    )
+    return value, low, high
+
+
+def share(flags: Array, confidence: float) -> Band:
+    """With Clopper and Pearson's interval."""
+    runs, count, tail = len(flags), flags.sum(axis=0), (1 - confidence) / 2
+    if not runs:
+        return mean(flags, confidence)
+    low = np.where(count > 0, stats.beta.ppf(tail, count, runs - count + 1), 0.0)
+    high = np.where(count < runs, stats.beta.isf(tail, count + 1, runs - count), 1.0)
+    return count / runs, low, high
+
+
+def slope(samples: Array, episodes: Array, confidence: float) -> Band:
+    """The least-squares slope of log mean against log episodes, if every mean is positive.
+
+    A run's checkpoints are correlated, so the interval comes from the spread between runs, by the
+    delta method, and not from the residuals.
+    """
+    means = mean(samples, confidence)[0]
+    if not (np.isfinite(means) & (means > 0)).all():
+        return mean(np.empty(0), confidence)
+    x = np.log(episodes) - np.log(episodes).mean()
+    weights = x / (x @ x)
+    return mean(weights @ np.log(means) + (samples / means - 1) @ weights, confidence)

@@ -1,0 +1,148 @@
+"""A spell of work on some of a study's runs, on this machine or on a worker.
+
+Timing decides only where a spell ends. A run's calls to its engine follow from its own episodes
+and steps, so it has the same bits wherever it is paused and wherever it goes on.
+"""
+
+import dataclasses
+import functools
+import pickle
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import mcfast
+from mcfast.checks import Array
+from mcfast.envs.tabular import TabularMDP
+from mcfast.studies.design import Design, run_seed
+from mcfast.studies.subjects import Subject
+
+SLICE_STEPS = 2**27  # between chances to pause: from a quarter of a second to a few seconds
+SECONDS_PER_PAIR = 1e-5  # pausing copies the tables, so large ones get longer spells
+
+Paused = dict[str, Any]
+
+
+class Order(NamedTuple):
+    """Runs of one method to do in turn, for about `seconds`. The first may have been paused."""
+
+    method: str
+    runs: list[int]
+    paused: Paused | None
+    seconds: float
+
+
+@dataclasses.dataclass
+class Outcome:
+    """What became of an order's runs, by their index. Those not mentioned were not begun."""
+
+    finished: dict[int, Array] = dataclasses.field(default_factory=dict)
+    failed: dict[int, str] = dataclasses.field(default_factory=dict)
+    paused: dict[int, Paused] = dataclasses.field(default_factory=dict)
+    seconds: float = 0.0
+
+
+class Stopped(BaseException):
+    """The study no longer wants this work."""
+
+
+class VersionMismatch(ValueError):
+    """A worker's mcfast is not the caller's."""
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def perform(
+    design: Design, order: Order, threads: Callable[[], int], stop: threading.Event
+) -> Outcome:
+    def heed(_: int) -> None:
+        if stop.is_set():
+            raise Stopped
+
+    subject, outcome, began = design.subjects[order.method], Outcome(), time.monotonic()
+    deadline = began + max(order.seconds, SECONDS_PER_PAIR * design.setting.env.legal.size)
+    # A simulator's hidden state is not in a snapshot.
+    pause_at = deadline if isinstance(design.setting.env, TabularMDP) else np.inf
+    for run in order.runs:
+        try:
+            trial = Trial(design, subject, run, order.paused if run == order.runs[0] else None)
+            while trial.advance(threads(), heed) and time.monotonic() < pause_at:
+                pass
+        except Exception as error:
+            outcome.failed[run] = describe(error)
+        else:
+            if trial.finished:
+                outcome.finished[run] = trial.rows
+            else:
+                outcome.paused[run] = trial.pause()
+        if time.monotonic() >= deadline:
+            break
+    outcome.seconds = time.monotonic() - began
+    return outcome
+
+
+class Trial:
+    """One run on its way through the checkpoints."""
+
+    def __init__(self, design: Design, subject: Subject, run: int, paused: Paused | None) -> None:
+        self._subject, self._checkpoints = subject, design.checkpoints
+        self._engine = subject.begin(run_seed(design.seed, run))
+        self._slice_steps = max(SLICE_STEPS, 256 * design.setting.env.legal.size)
+        self.rows = np.full((len(design.checkpoints), design.setting.width), np.nan)
+        self._measured, self._policy = 0, None
+        if paused:
+            self._engine.restore(paused["engine"])
+            self._measured, self._policy = len(paused["rows"]), paused["policy"]
+            self.rows[: self._measured] = paused["rows"]
+
+    @property
+    def finished(self) -> bool:
+        return self._measured == len(self._checkpoints)
+
+    def advance(self, threads: int, report: Callable[[int], None]) -> bool:
+        """Play one slice, and measure if it ends at a checkpoint. Returns whether more is left."""
+        subject, engine = self._subject, self._engine
+        played = engine.episodes
+        episodes = wanted = self._checkpoints[self._measured] - played
+        if subject.method.sampler != "aggregate":
+            # Episodes are taken to be long until some have been seen.
+            steps = max(subject.steps(engine), played) + 1024
+            episodes = min(wanted, 1 + self._slice_steps * (played + 1) // steps)
+        engine.advance(episodes, threads, report)
+        if episodes == wanted:
+            self._policy = subject.measure(engine, self.rows[self._measured], self._policy)
+            self._measured += 1
+        return not self.finished
+
+    def pause(self) -> Paused:
+        return {
+            "engine": self._engine.snapshot(),
+            "episodes": self._engine.episodes,
+            "rows": self.rows[: self._measured],
+            "policy": self._policy,
+        }
+
+
+def perform_remotely(version: str, design: bytes, order: bytes, threads: int) -> Outcome:
+    """A worker's entry point. It unpacks nothing until the versions are known to agree."""
+    check_version(version, mcfast.__version__)
+    return perform(_unpacked(design), pickle.loads(order), lambda: threads, threading.Event())
+
+
+def check_version(mine: str, workers: str | None) -> None:
+    if workers != mine:
+        found = f"mcfast {workers}" if workers else "no mcfast"
+        raise VersionMismatch(
+            f"a worker has {found}, and this study needs {mine}: random streams differ between "
+            "versions, so install the same one everywhere"
+        )
+
+
+@functools.lru_cache(maxsize=2)
+def _unpacked(design: bytes) -> Design:
+    return pickle.loads(design)
