@@ -127,9 +127,10 @@ def test_very_long_episodes_lose_no_precision():
     assert mc.solve(task(*rows)).mean_return == pytest.approx(2 - 2.0 ** (n + 1), rel=1e-12)
 
 
-def test_episodes_too_long_for_the_sparse_solver_are_refused():
+@pytest.mark.parametrize("cost", [0, -1])
+def test_episodes_too_long_for_the_sparse_solver_are_refused(cost):
     n = 700
-    rows = [[[(0.5, 0, 0, False), (0.5, s + 1, s == n - 1, s == n - 1)]] for s in range(n)]
+    rows = [[[(0.5, 0, cost, False), (0.5, s + 1, s == n - 1, s == n - 1)]] for s in range(n)]
     with pytest.raises(ValueError, match="too long"):
         mc.solve(task(*rows))
 

@@ -216,3 +216,10 @@ def test_bad_arrays():
     ]:
         with pytest.raises(ValueError, match=message):
             mc.from_arrays(*args, **{"discount": 0.9} | options)
+
+
+def test_tiny_values_on_a_large_map_keep_their_digits():
+    n = 2000
+    walk = mc.solve(mc.RandomWalk(n), gamma=0.99)
+    rate = np.arccosh(1 / 0.99)  # v(s) is a multiple of sinh(rate (s + 1))
+    assert_allclose(walk.v, np.sinh(rate * np.arange(1, n + 1)) / np.sinh(rate * (n + 1)) / 0.99)

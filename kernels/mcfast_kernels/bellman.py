@@ -140,3 +140,15 @@ def eliminate(
             if work[k, j] > 0:
                 total += work[k, j] * v[states[j]]
         v[states[k]] = total
+
+
+@kernel
+def relax(first: Array, column: Array, p: Array, b: Array, x: Array) -> None:
+    """Gauss–Seidel on x = b + P x, forward and then backward; P is in compressed rows."""
+    n = len(x)
+    for step in range(2 * n):
+        row = u64(min(step, 2 * n - 1 - step))
+        total = b[row]
+        for entry in range(u64(first[row]), u64(first[row + u64(1)])):
+            total += p[entry] * x[u64(column[entry])]
+        x[row] = total

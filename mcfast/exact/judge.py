@@ -34,7 +34,7 @@ class Judge:
         """The policy's expected return, within the step limit if there is one.
 
         A policy that never ends scores -inf or inf if its rewards add up without bound, and NaN
-        if their sum is undefined.
+        if their sum is undefined, or if on a large task it takes over 1e13 steps to end.
         """
         env, table = self.env, self._table(policy)
         if self._limit:
@@ -44,8 +44,8 @@ class Judge:
             bellman.evaluate(env.model, self._order, self.gamma, table, v, v, 1)
         else:
             evaluate = Evaluator(env, self.gamma)
-            v = evaluate(table, env.graph.reachable(table > 0, self._start.possible))
-            v[:-1][~evaluate.trusted] = np.nan
+            reachable = env.graph.reachable(table > 0, self._start.possible)
+            v = evaluate.vetted(evaluate(table, reachable))
         return self._start.mean(v)
 
     def wrong(self, actions: Array) -> Array | None:

@@ -55,10 +55,13 @@ def _iterate(evaluate: Evaluator, actions: Array, epsilon: float, v: Array, orde
     for _ in range(MAX_EVALUATIONS):
         ahead = np.where(np.isfinite(v), v, -np.inf)
         settings = evaluate.gamma, epsilon, evaluate.noise
+        calm = 0
         for sweep in range(SWEEPS):
-            if not bellman.improve(env.model, next(orders), *settings, actions, ahead, ahead):
-                if sweep == 0:
-                    return v
+            changed = bellman.improve(env.model, next(orders), *settings, actions, ahead, ahead)
+            if not changed and not sweep:
+                return v
+            calm = 0 if changed else calm + 1
+            if calm == 4:  # in every direction
                 break
         v = _values(evaluate, actions, epsilon)
     raise ValueError(

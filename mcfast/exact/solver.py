@@ -52,8 +52,8 @@ def solve(
             actions, later = optimum(evaluate, epsilon)
         table = soften(env, action_table(env, actions), epsilon)
     if not limit and not env.graph.acyclic:
-        later[:-1][~evaluate.trusted] = np.nan
-        _check_finite(evaluate, table, later[:-1], begin, policy is None)
+        later = evaluate.vetted(later)
+        _check_finite(env, table, later[:-1], begin, policy is None)
     q = action_values(env, later, gamma)
     v = (table * np.where(table > 0, q, 0)).sum(axis=1) if limit else later[:-1]
     return Solution(
@@ -71,8 +71,7 @@ def solve(
     )
 
 
-def _check_finite(evaluate: Evaluator, table: Array, v: Array, start: Start, best: bool) -> None:
-    env = evaluate.env
+def _check_finite(env: TabularMDP, table: Array, v: Array, start: Start, best: bool) -> None:
     if np.isfinite(v).all():
         return
     bad = env.graph.reachable(table > 0, start.possible) & ~np.isfinite(v)

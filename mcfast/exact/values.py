@@ -19,13 +19,12 @@ class Evaluator:
 
     Attributes:
         noise: The error of the last values, beyond rounding relative to each.
-        trusted: False where the last policy's episodes were too long for floating point.
     """
 
     def __init__(self, env: TabularMDP, gamma: float) -> None:
         self.env, self.gamma = env, gamma
-        self.noise, self.trusted = 0.0, np.ones(env.n_states, bool)
-        self._factorise = False
+        self.noise = 0.0
+        self._chain: Any = None
 
     def __call__(self, table: Array, within: Array | None = None) -> Array:
         """Values under `table`; only `within` a set that it never leaves, if that is given."""
@@ -43,8 +42,16 @@ class Evaluator:
             return v
         from mcfast.exact import sparse
 
-        solved = sparse.values(env, table, self.gamma, slot, n, self._factorise)
-        v[states], self.trusted[states], self.noise, self._factorise = solved
+        # If iteration was too slow for the last policy, it will be for this one.
+        factorise, self._chain = self._chain is not None and self._chain.factorised, None
+        v[states], self._chain = sparse.values(env, table, self.gamma, slot, n, factorise)
+        self._states, self.noise = states, self._chain.noise(v)
+        return v
+
+    def vetted(self, v: Array) -> Array:
+        """The last values, with NaN where episodes are too long for floating point."""
+        if self._chain is not None:
+            v[self._states[self._chain.too_long() & np.isfinite(v[self._states])]] = np.nan
         return v
 
 
