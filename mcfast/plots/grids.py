@@ -8,12 +8,13 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 
 from mcfast.checks import Array
+from mcfast.envs.racetrack import PUSHES
 from mcfast.envs.tabular import TabularMDP
 from mcfast.envs.task import Task
 from mcfast.plots.common import Tables
 
-TERRAIN = {"H": ("hole", "0.25"), "C": ("cliff", "0.25"), "G": ("goal", "#e9c46a")}
-TRACK = {"#": ("", "0.85"), "S": ("start", "#7fb2d9"), "F": ("finish", "#e9c46a")}
+TERRAIN = {"H": ("hole", "0.25"), "C": ("cliff", "0.25"), "G": ("goal", "#f2a0a8")}
+TRACK = {"#": ("", "0.85"), "S": ("start", "#7fb2d9"), "F": ("finish", "#f2a0a8")}
 LEGIBLE = 60  # cells along a side; past this, colours stand for arrows
 VALUE_COLOURS = "viridis"
 
@@ -83,22 +84,26 @@ def draw_racetrack(figure: Figure, env: Task, tables: Tables) -> None:
         panels[-1].set_title("Policy:\nthe likeliest path from each start", fontsize=10)
         _terrain(panels[-1], cells, TRACK)
         for start in np.flatnonzero(env.start):
-            path = _likeliest_path(env, tables.policy, int(start))
-            panels[-1].plot(x[path], y[path], ".-", linewidth=1, markersize=4)
+            rows, columns = zip(*_likeliest_path(env, tables.policy, int(start)), strict=True)
+            panels[-1].plot(columns, rows, ".-", linewidth=1, markersize=4)
     tables.mark(panels[-1], x, y, size=3)
 
 
-def _likeliest_path(env: TabularMDP, policy: Array, state: int) -> list[int]:
-    """Up to the finish, a crash or a state with no action."""
-    model, path = env.model, [state]
+def _likeliest_path(env: TabularMDP, policy: Array, state: int) -> list[tuple[int, int]]:
+    """The cells passed up to the finish, a crash or a state with no action."""
+    model, path = env.model, [env.states[state]]
     while np.isfinite(policy[state, 0]):
-        pair = state * env.n_actions + policy[state].argmax()
+        action = policy[state].argmax()
+        pair = state * env.n_actions + action
         outcomes = slice(model.first[pair], model.first[pair + 1])
         state = int(model.next[outcomes][model.probability[outcomes].argmax()])
-        if state == env.n_states or env.start[state] or state in path:
+        if state == env.n_states:
+            row, column, up, right = path[-1]
+            path.append((row - up - PUSHES[action, 0], column + right + PUSHES[action, 1]))
+        if state == env.n_states or env.start[state] or env.states[state] in path:
             break
-        path.append(state)
-    return path
+        path.append(env.states[state])
+    return [label[:2] for label in path]
 
 
 def _cells(env: Task) -> Array:
@@ -113,7 +118,7 @@ def _panels(figure: Figure, cells: Array, count: int) -> Any:
         panels = figure.subplots(count, 1, squeeze=False).ravel()
     else:
         width = max(1.5, min(4, 6 / ratio))
-        figure.set_size_inches(max(6, 1.4 + count * width), 1.3 + min(6, width * ratio))
+        figure.set_size_inches(max(6, 1.4 + count * width), 1.6 + min(6, width * ratio))
         panels = figure.subplots(1, count, squeeze=False).ravel()
     for axes in panels:
         _frame(axes, cells.shape)
