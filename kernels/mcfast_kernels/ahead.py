@@ -14,60 +14,71 @@ import numpy as np
 from .alias import Rows, draw
 from .greedy import MIXED, Actor, act, rank
 from .jit import Array, inline, kernel, routine, u64
-from .online import EPISODES, IMPROVE_AT, STEPS, WINDOW, Agent, Transitions
+from .online import EPISODES, IMPROVE_AT, STEPS, WINDOW, Agent
 from .rng import Random, fill
 from .update import Schedule, update
 
 MAX_WINDOW = 256
 
-# `follows` is the step to learn from next: the one before, or the next episode's last.
-NODE = np.dtype(
-    [("reward", np.float64), ("pair", np.uint32), ("follows", np.uint16), ("episode", np.uint16)],
-    align=True,
-)
+# `what` is a state until the step is played, and then its outcome's number. `follows` is the
+# step to learn from next: the one before, or the next episode's last.
+NODE = np.dtype([("what", np.uint32), ("follows", np.uint16), ("episode", np.uint16)], align=True)
 MAX_NODES = 2**16 - 1
+FENCE = np.dtype([("low", np.float64), ("high", np.float64)], align=True)
+
+
+class World(NamedTuple):
+    """Outcomes are `next state << 32 | number in steps`."""
+
+    rows: Rows  # one per pair
+    starts: Rows  # one row: exploring starts with their outcomes, or else start states alone
+    exploring: bool
+    steps: Array  # STEP
 
 
 class Window(NamedTuple):
     nodes: Array  # NODE: the episodes' first steps, then all second steps, and so on
     last: Array  # uint16: each episode's last node, and one to spare
     words: Array  # uint64 (MAX_WINDOW)
-    fences: Array  # float64 (pairs, 2): while Q stays between these, the argmax stands
+    fences: Array  # FENCE: while each pair's Q stays inside its own, the argmax stands
+
+
+@inline
+def _record(window: Window, i: Any, episode: Any, outcome: Any, tail: Any, n_states: Any) -> Any:
+    """Settle node i, and queue its child at `tail` if it has one. Returns the new tail."""
+    window.nodes[i].what, window.last[episode] = outcome, i
+    child = window.nodes[tail]
+    child.what, child.follows, child.episode = outcome >> u64(32), i, episode
+    return tail + u64(outcome >> u64(32) != n_states)
 
 
 @routine
-def _play(
-    world: Transitions, starts: Rows, actor: Actor, rng: Random, window: Window, size: Any
-) -> None:
+def _play(world: World, actor: Actor, rng: Random, window: Window, size: Any) -> None:
     nodes, words = window.nodes, window.words
     n_states, n_actions = u64(actor.legal_actions.shape[0]), u64(actor.legal_actions.shape[1])
     fill(rng, words, size)
     for i in range(size):
-        start = draw(starts, u64(0), words[i])
-        state, action = (start >> u64(32)) - u64(1), start & u64(0xFFFFFFFF)
-        if action:
-            action -= u64(1)
-        elif state < n_states:
-            action = act(actor, state, rng)
-        nodes[i].pair, nodes[i].episode = state * n_actions + action, i
+        words[i] = draw(world.starts, u64(0), words[i])
     head, tail = u64(0), size
+    if world.exploring:
+        head = size
+        for i in range(size):
+            tail = _record(window, i, i, words[i], tail, n_states)
+    else:
+        for i in range(size):
+            nodes[i].what, nodes[i].episode = words[i] >> u64(32), i
     while head < tail:
         count = min(tail - head, u64(MAX_WINDOW))
         fill(rng, words, count)
-        level = tail
         for i in range(count):
-            node, child = nodes[head + i], nodes[tail]
-            outcome = draw(world.rows, u64(node.pair), words[i])
-            node.reward = world.reward[outcome & u64(0xFFFFFFFF)]
-            window.last[node.episode] = head + i
-            child.pair, child.follows, child.episode = outcome >> u64(32), head + i, node.episode
-            tail += u64(outcome >> u64(32) != n_states)
-        for i in range(level, tail):
-            state = u64(nodes[i].pair)
-            nodes[i].pair = state * n_actions + act(actor, state, rng)
+            state = u64(nodes[head + i].what)
+            action = act(actor, state, rng) if state < n_states else u64(0)
+            words[i] = draw(world.rows, state * n_actions + action, words[i])
+        for i in range(count):
+            tail = _record(window, head + i, nodes[head + i].episode, words[i], tail, n_states)
         head += count
     for i in range(size):
-        nodes[i].follows = window.last[i + u64(1)]
+        nodes[i].follows, nodes[i].episode = window.last[i + u64(1)], i
 
 
 @routine
@@ -87,36 +98,36 @@ def _improve(agent: Agent, fences: Array, pair: Any) -> bool:
     apart = best != MIXED and (rival < fence < top or rival == -math.inf)
     for action in range(n_actions):
         low, high = (fence, math.inf) if action == best else (-math.inf, fence)
-        fences[base + action, 0], fences[base + action, 1] = low if apart else math.inf, high
+        fences[base + action].low = low if apart else math.inf
+        fences[base + action].high = high
     return best != before or best == MIXED
 
 
 @inline
-def _learn(agent: Agent, gamma: float, window: Window, size: Any) -> tuple[int, int]:
+def _learn(world: World, agent: Agent, gamma: float, window: Window, size: Any) -> tuple[Any, int]:
     """Returns how many episodes and steps counted."""
-    values, fences, pairs = agent.values, window.fences, u64(len(window.fences))
+    values, fences = agent.values, window.fences
     i, stop = u64(window.last[0]), size - u64(1)
     g, steps = 0.0, 0
     while True:
         node = window.nodes[i]
-        pair = u64(node.pair)
-        g += node.reward
-        if pair < pairs:
+        step = world.steps[node.what]
+        pair = u64(step.pair)
+        g += step.reward
+        if pair < u64(len(fences)):
             steps += 1
-            update(values, pair, g, 1.0, Schedule(0.0, 1.0, 0.0))
-            fenced = fences[pair, 0] < values.value[pair] < fences[pair, 1]
-            if not fenced and _improve(agent, fences, pair):
+            q = update(values, pair, g, 1.0, Schedule(0.0, 1.0, 0.0))
+            if not fences[pair].low < q < fences[pair].high and _improve(agent, fences, pair):
                 stop = u64(node.episode)
         if i == stop:  # an episode's first node has the episode's own number
-            return np.int64(stop) + 1, steps  # type: ignore[return-value]
+            return np.int64(stop) + 1, steps
         g *= gamma * (i >= size)
         i = u64(node.follows)
 
 
 @kernel
 def run(
-    world: Transitions,
-    starts: Rows,
+    world: World,
     agent: Agent,
     gamma: float,
     epsilon: float,
@@ -130,8 +141,8 @@ def run(
     actor = Actor(agent.target, agent.legal_actions, agent.legal_count, epsilon)
     while clock[EPISODES] < until_episodes and clock[STEPS] < until_steps:
         size = max(1, min(clock[WINDOW], len(window.last) - 1, until_episodes - clock[EPISODES]))
-        _play(world, starts, actor, rng, window, u64(size))
-        counted, steps = _learn(agent, gamma, window, u64(size))
+        _play(world, actor, rng, window, u64(size))
+        counted, steps = _learn(world, agent, gamma, window, u64(size))
         clock[EPISODES] += counted
         clock[STEPS] += steps
         clock[WINDOW] = size + size // 4 + 1 if counted == size else size - size // 3 - 1

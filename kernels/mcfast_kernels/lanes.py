@@ -36,17 +36,23 @@ def start(rows: Rows, limit: int, rng: Random, lanes: Array) -> None:
 
 
 @inline
-def _step(rows: Rows, limit: Any, lane: Any, tags: Array, t: int, bits: Any) -> None:
-    outcome = settle(rows, lane.cell, lane.bits)
-    row = outcome >> u64(32)
-    tags[lane.cursor + u64(t)] = outcome
-    if limit:
-        lane.due = select(outcome & u64(LAST) != u64(0), t + limit, lane.due)
-        if lane.due == t:
-            tags[lane.cursor + u64(t)] |= LAST | CUT
-            lane.due, row = t + limit, u64(len(rows.first) - 2)
-    lane.cell, lane.bits = locate(rows, row, bits)
-    prefetch(rows.cells, lane.cell)
+def _step(rows: Rows, limit: Any, lanes: Array, tags: Array, t: int, words: Array) -> None:
+    """One step in every lane. Two short loops overlap their cache misses better than one."""
+    for i in range(u64(len(lanes))):
+        lane = lanes[i]
+        outcome = settle(rows, lane.cell, lane.bits)
+        tags[lane.cursor + u64(t)], lane.cell = outcome, outcome >> u64(32)
+        if limit:
+            lane.due = select(outcome & u64(LAST) != u64(0), t + limit, lane.due)
+            if lane.due == t:
+                tags[lane.cursor + u64(t)] |= LAST | CUT
+                lane.due, lane.cell = t + limit, len(rows.first) - 2
+    for i in range(u64(len(lanes))):
+        lane = lanes[i]
+        cell, lane.bits = locate(rows, lane.cell, words[i])
+        lane.cell = cell
+        prefetch(rows.cells, cell)
+        prefetch(rows.cells, cell + u64(1))  # a cell may straddle two cache lines
 
 
 @routine
@@ -99,13 +105,10 @@ def play(
     for first in range(0, rounds, ROUNDS):
         fill(rng, words, ROUNDS * width)
         for t in range(first, first + ROUNDS):
-            offset = u64((t - first) * width)
             if limit:
-                for i in range(u64(width)):
-                    _step(rows, limit, lanes[i], tags, t, words[offset + i])
+                _step(rows, limit, lanes, tags, t, words[(t - first) * width :])
             else:
-                for i in range(u64(width)):
-                    _step(rows, 0, lanes[i], tags, t, words[offset + i])
+                _step(rows, 0, lanes, tags, t, words[(t - first) * width :])
     cut, unfinished = 0, -1
     for i in range(width):
         lane, row = lanes[i], tape.tags[i]

@@ -24,7 +24,8 @@ from .moments import (
     state_entry,
     state_weight,
 )
-from .tape import AHEAD, INDEX_SHIFT, LAST, OPENS_EPISODE, RANK, TIED, Tape, fetch_ahead, is_large
+from .simd import multiply_add
+from .tape import INDEX_SHIFT, LAST, OPENS_EPISODE, RANK, TIED, Tape
 from .update import Schedule, Values, update
 
 _GOES_ON = np.array([1.0, 0.0])
@@ -133,21 +134,19 @@ def _sweep(tags: Array, steps: Array, ratios: Any, discount: Discount, sink: Any
     scale, unit = 0.0, 1.0  # x and w are in units of 2^scale, in which 1 is `unit`
     for back in range(u64(len(tags))):
         t = u64(len(tags) - 1) - back
-        if is_large(steps):
-            fetch_ahead(steps, tags, np.int64(t) - AHEAD)
         tag = u64(tags[t])
         index = tag >> u64(INDEX_SHIFT)
         step = steps[index]
         goes_on = _GOES_ON[tag // u64(LAST) & u64(1)]
-        g = step.reward + gamma * goes_on * g
+        g = multiply_add(gamma * goes_on, g, step.reward)
         if ratios is None:
             put(sink, tag, step, 1.0, (g, 1.0, 0.0, g))
         else:
             onward = goes_on * ratio
             if scale != 0 and onward == 0:
                 scale, unit = 0.0, 1.0
-            w = (1 - beta * goes_on) * unit + beta * onward * w
-            x = step.reward * (1.0 if per_decision else w) + gamma * onward * x
+            w = multiply_add(beta * onward, w, (1 - beta * goes_on) * unit)
+            x = multiply_add(gamma * onward, x, step.reward * (1.0 if per_decision else w))
             tiny = np.float64(w).view(np.uint64) - u64(1) < _TINY_BITS  # but not 0
             if (tiny or w > _HUGE) and not per_decision:
                 w, shift = math.frexp(w)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import Array, inline, kernel, u64
+from .jit import Array, kernel, u64
 from .simd import prefetch
 
 STEP = np.dtype([("reward", np.float64), ("pair", np.uint32), ("state", np.uint32)], align=True)
@@ -21,7 +21,6 @@ LAST = 4  # the episode ends here
 TIED = 8  # on an opening step: this episode is correlated with the one before it
 CUT = 16  # with LAST: by a step limit
 INDEX_SHIFT = 5
-AHEAD = 24  # steps between asking for a record and reading it
 
 
 class Tape(NamedTuple):
@@ -30,16 +29,20 @@ class Tape(NamedTuple):
     steps: Array  # STEP
 
 
-@inline
-def is_large(steps: Array) -> bool:
-    """Whether a tape's records are too many to stay in the cache."""
-    return len(steps) > 2**15
+@kernel
+def localize(tape: Tape, local: Array) -> None:
+    """Copy the tape's records into `local` in order, and point its tags there.
 
-
-@inline
-def fetch_ahead(steps: Array, tags: Array, t: int) -> None:
-    if 0 <= t < len(tags):
-        prefetch(steps, tags[u64(t)] >> INDEX_SHIFT)
+    Scattered over a large task they would miss the cache again in every later pass.
+    """
+    index = u64(0)
+    for lane in range(len(tape.ends)):
+        tags, end = tape.tags[lane], u64(tape.ends[lane])
+        for t in range(end):
+            prefetch(tape.steps, tags[min(t + u64(32), end - u64(1))] >> INDEX_SHIFT)
+            local[index] = tape.steps[u64(tags[t]) >> u64(INDEX_SHIFT)]
+            tags[t] = index << u64(INDEX_SHIFT) | u64(tags[t]) & u64(2**INDEX_SHIFT - 1)
+            index += u64(1)
 
 
 @kernel
@@ -52,13 +55,10 @@ def mark_repeats(tape: Tape, state_seen: Array, pair_seen: Array, clock: Array) 
     for lane in range(len(tape.ends)):
         tags = tape.tags[lane][: tape.ends[lane]]
         for t in range(u64(len(tags))):
-            if is_large(tape.steps):
-                fetch_ahead(tape.steps, tags, np.int64(t) + AHEAD)
             tag = u64(tags[t])
             step = tape.steps[tag >> u64(INDEX_SHIFT)]
+            state, pair = step.state, step.pair
             episode += tag & u64(RANK) == u64(OPENS_EPISODE)
-            old_state = state_seen[step.state] == episode
-            old_pair = pair_seen[step.pair] == episode
-            tags[t] = tag + u64(old_state) + u64(old_pair)
-            state_seen[step.state] = pair_seen[step.pair] = episode
+            tags[t] = tag + u64(state_seen[state] == episode) + u64(pair_seen[pair] == episode)
+            state_seen[state] = pair_seen[pair] = episode
     clock[0] = episode

@@ -28,8 +28,8 @@ def scheduled(schedule: Schedule, k: Any) -> float:
 
 
 @inline
-def update(values: Values, i: Any, x: float, w: float, step_size: Schedule) -> None:
-    """Q ← Q + α (x − wQ) / C, with x = wG.
+def update(values: Values, i: Any, x: float, w: float, step_size: Schedule) -> float:
+    """Q ← Q + α (x − wQ) / C, with x = wG. Returns the new Q.
 
     A step size that starts at 0 means sample averages: α = 1 and C ← C + w. Otherwise
     C ← C + α (w − C), which stays 1 on-policy and keeps large weights from overshooting.
@@ -40,7 +40,9 @@ def update(values: Values, i: Any, x: float, w: float, step_size: Schedule) -> N
         weight = weight + alpha * (w - weight) if alpha < 1 else w
     else:
         weight += w
+    value = values.value[i]
     if w > 0:
-        values.value[i] += alpha * (x - w * values.value[i]) / weight
-    values.weight[i] = weight
+        value += alpha * (x - w * value) / weight
+    values.value[i], values.weight[i] = value, weight
     values.count[i] += 1
+    return value

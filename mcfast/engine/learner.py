@@ -117,8 +117,8 @@ class Learner:
 
     @functools.cached_property
     def _player(self) -> OnlinePlayer | AheadPlayer:
-        first = self._choose or starts.start_rows(self.env, self.start, self._exploring)
-        setting = Setting(self.env, first, self.agent, self._behavior, self._rule, self._rng)
+        begin = self.start, self._exploring, self._choose
+        setting = Setting(self.env, *begin, self.agent, self._behavior, self._rule, self._rng)
         return AheadPlayer.fitting(setting, self.cap) or OnlinePlayer(setting, self.cap)
 
     def _play_online(self, end: int) -> None:

@@ -7,10 +7,11 @@ import numpy as np
 
 from mcfast.checks import Array
 from mcfast.engine.choose import world_for
+from mcfast.engine.starts import Chooser, start_rows, start_states
+from mcfast.engine.tabular import alias_rows, numbered_outcomes, step_records, transitions
 from mcfast.envs.tabular import TabularMDP
 from mcfast.envs.task import Task
 from mcfast_kernels import ahead, jit, online
-from mcfast_kernels.alias import Rows
 from mcfast_kernels.greedy import Policy
 from mcfast_kernels.online import EPISODES, NEVER, STEPS, TRUNCATED
 from mcfast_kernels.rng import Random
@@ -22,7 +23,9 @@ _run_with_users_code = jit.uncached(online.run.py_func)  # type: ignore[attr-def
 
 class Setting(NamedTuple):
     env: Task
-    starts: Any
+    start: int | None
+    exploring: Array | None
+    chooser: Chooser | None
     agent: online.Agent
     behavior: Policy | None
     rule: online.Rule
@@ -36,12 +39,13 @@ class OnlinePlayer:
         self._setting, self._world = setting, world_for(setting.env)
         scratch = np.empty(cap, online.VISIT), np.empty(setting.env.legal.size, np.int32)
         self._episode = online.Episode(*scratch)
-        self._run = online.run if isinstance(setting.starts, Rows) else _run_with_users_code
+        self._run = _run_with_users_code if setting.chooser else online.run
+        self._starts = setting.chooser or start_rows(*setting[:3])
 
     def play(self, until_episodes: int, until_steps: int) -> int:
-        return self._run(
-            self._world, *self._setting[1:], self._episode, until_episodes, until_steps
-        )
+        *_, agent, behavior, rule, rng = self._setting
+        known = self._world, self._starts, agent, behavior, rule, rng, self._episode
+        return self._run(*known, until_episodes, until_steps)
 
     def trace(self, until_episodes: int) -> Traced:
         clock = self._setting.agent.clock
@@ -58,7 +62,7 @@ class AheadPlayer:
         env, rule = setting.env, setting.rule
         longest = env.graph.longest if isinstance(env, TabularMDP) else None
         plain = (
-            isinstance(setting.starts, Rows)
+            setting.chooser is None
             and setting.behavior is None
             and rule.batch.least == 1
             and rule.visits != online.INITIAL_VISIT
@@ -68,18 +72,28 @@ class AheadPlayer:
         return cls(setting, cap) if plain and fits else None
 
     def __init__(self, setting: Setting, longest: int) -> None:
-        self._setting, self._world = setting, world_for(setting.env)
+        env: Any = setting.env
+        if setting.exploring is None:
+            states, weight = start_states(env, setting.start)
+            outcomes = states << 32
+        else:
+            weight = np.append(setting.exploring, 0)[env.outcome_pair] * env.model.probability
+            outcomes, weight = numbered_outcomes(env)[weight > 0], weight[weight > 0]
+        starts = alias_rows(np.array([0, len(weight)]), weight, outcomes)
+        exploring = setting.exploring is not None
+        self._world = ahead.World(transitions(env).rows, starts, exploring, step_records(env))
+        self._setting = setting
         size = min(ahead.MAX_WINDOW, ahead.MAX_NODES // longest)
         self._window = ahead.Window(
             np.empty(size * longest + 1, ahead.NODE),
             np.zeros(size + 1, np.uint16),
             np.empty(ahead.MAX_WINDOW, np.uint64),
-            np.full((setting.env.legal.size, 2), np.inf),
+            np.zeros(env.legal.size, ahead.FENCE),
         )
 
     def play(self, until_episodes: int, until_steps: int) -> int:
-        _, starts, agent, _, rule, rng = self._setting
-        known = self._world, starts, agent, rule.gamma, rule.epsilon.start, rng, self._window
+        *_, agent, _, rule, rng = self._setting
+        known = self._world, agent, rule.gamma, rule.epsilon.start, rng, self._window
         return ahead.run(*known, until_episodes, until_steps)
 
     def trace(self, until_episodes: int) -> Traced:
@@ -93,6 +107,6 @@ class AheadPlayer:
             while paths[-1][-1] != episode:
                 paths[-1].append(nodes["follows"][paths[-1][-1]])
         for path in paths:
-            steps = nodes[path[::-1]]
+            steps = self._world.steps[nodes["what"][path[::-1]]]
             steps = steps[steps["pair"] < self._setting.env.legal.size]
             yield steps["pair"], steps["reward"], False

@@ -27,18 +27,22 @@ def exploring_table(env: Task, starts: Any) -> Array:
     return table / checks.unit_sums(table.sum(), lambda _: "starts")
 
 
+def start_states(env: Task, start: int | None) -> tuple[Array, Array]:
+    """The rows that episodes start in and their chances; n_states is an ending at the deal."""
+    if start is None and isinstance(env, TabularMDP):
+        chances = np.append(env.start, env.instant_probability)
+        return np.flatnonzero(chances), chances[chances > 0]
+    return np.array([ANY if start is None else start]), np.ones(1)
+
+
 def start_rows(env: Task, start: int | None, exploring: Array | None) -> Rows:
     """One alias row over (state, action), for `online.run`."""
-    state: Any = ANY if start is None else start
     action: Any = ANY
-    weight = np.ones(1)
-    if exploring is not None:
+    if exploring is None:
+        state, weight = start_states(env, start)
+    else:
         state, action = np.nonzero(exploring)
         weight = exploring[state, action]
-    elif start is None and isinstance(env, TabularMDP):
-        chances = np.append(env.start, env.instant_probability)
-        state = np.flatnonzero(chances)
-        weight = chances[state]
     return alias_rows(np.array([0, len(weight)]), weight, (state + 1) << 32 | (action + 1))
 
 

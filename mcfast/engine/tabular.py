@@ -19,12 +19,13 @@ from mcfast_kernels import alias, lanes
 from mcfast_kernels.alias import Rows
 from mcfast_kernels.online import Transitions
 from mcfast_kernels.rng import Random
-from mcfast_kernels.tape import LAST, STEP, Tape
+from mcfast_kernels.tape import LAST, STEP, Tape, localize
 
 T = TypeVar("T")
 
 LANES = 32
 STEPS_PER_CALL = 2**17  # keeps a tape within the processor's cache
+CACHED_STEPS = 2**17  # more records than this do not fit there
 PILOT_EPISODES = 16
 
 
@@ -49,11 +50,15 @@ def alias_rows(first: Array, weight: Array, outcomes: Array) -> Rows:
     return rows
 
 
+def numbered_outcomes(env: TabularMDP) -> Array:
+    return env.model.next.astype(np.int64) << 32 | np.arange(len(env.model.next))
+
+
 @per_task
 def transitions(env: TabularMDP) -> Transitions:
     model = env.model
-    outcomes = model.next.astype(np.int64) << 32 | np.arange(len(model.next))
-    return Transitions(alias_rows(model.first, model.probability, outcomes), model.reward)
+    rows = alias_rows(model.first, model.probability, numbered_outcomes(env))
+    return Transitions(rows, model.reward)
 
 
 @per_task
@@ -108,6 +113,8 @@ class LaneSampler(TapeSampler):
         lanes.start(self._rows, limit, rng, state)
         # A capacity that is no power of two spreads the lanes over the cache's sets.
         tape = Tape(np.empty((width, 2 * most + 16), np.uint32), np.zeros(width, int), self._steps)
+        large = len(self._steps) > CACHED_STEPS and self._ratios is None
+        local = np.empty(2 * STEPS_PER_CALL, STEP) if large else None
         waiting, unfinished = episodes - width, 0
         while unfinished >= 0:
             expected = unfinished + length * (waiting / width + 2)
@@ -117,7 +124,11 @@ class LaneSampler(TapeSampler):
             waiting, cut, unfinished = lanes.play(
                 self._rows, limit, rng, state, tape, tape.tags.ravel(), words, waiting, rounds
             )
-            yield Played(tape, self._ratios, cut)
+            if local is None or tape.ends.sum() > len(local):
+                yield Played(tape, self._ratios, cut)
+            else:
+                localize(tape, local)
+                yield Played(tape._replace(steps=local), None, cut)
 
 
 def _longer(tape: Tape, filled: Array) -> Tape:
