@@ -40,7 +40,7 @@ class Plan(NamedTuple):
 class Law(NamedTuple):
     """Nodes, each after all that it leads to. The last is the root, where episodes begin."""
 
-    nodes: Array  # float64 (nodes, CHILD)
+    nodes: Array  # float64, with the columns X to MASS
     first: Array  # int32: node i owns edges first[i] to first[i + 1]
     child: Array  # int32, for each edge
     odds: Array  # float64 (edges, 2): an edge's mass, and that of its node's later edges
@@ -68,7 +68,7 @@ def measure_depth(model: Model, plan: Plan) -> None:
 def _sort(rank: Array, options: Array, column: int) -> None:
     """Shell's sort of option numbers by one column; Numba's own sorts allocate."""
     gap = 1
-    while 32 * gap < len(rank):
+    while 48 * gap < len(rank):
         gap = gap * 9 // 4 + 2
     while gap:
         for i in range(gap, len(rank)):
@@ -202,20 +202,25 @@ def build(
     law.spans[-1, 1], law.used[NODES], law.used[EDGES] = 1, 1, 0
     for state in plan.order[::-1]:
         low, high = state * model.n_actions, (state + 1) * model.n_actions
+        owner, choices, chosen = spare + 1 + state, 0, low
         for pair in range(low, high):
             if _is_taken(plan, state, pair):
                 count = _outcomes(model, pair, discount, law, options, rank)
                 if count < 0:
                     return FULL
                 _gather(law, pair, options, rank[:count])
-        if plan.depth[state]:
+                if plan.acting[pair] > 0:
+                    choices, chosen = choices + 1, pair
+        if choices == 1 and plan.ratio[chosen] == 1:  # the pair's nodes serve its state too
+            law.spans[owner, 0], law.spans[owner, 1] = law.spans[chosen, 0], law.spans[chosen, 1]
+        elif plan.depth[state]:
             count = _choices(low, high, plan.acting, plan.ratio, law, options, rank)
             if count < 0:
                 return FULL
             for w in options[:count, W]:
                 if w > _WEIGHT_RANGE or 0 < w < 1 / _WEIGHT_RANGE:
                     return EXTREME
-            _gather(law, spare + 1 + state, options, rank[:count])
+            _gather(law, owner, options, rank[:count])
     count = _outcomes(model, spare, discount, law, options, rank)
     if count < 0:
         return FULL

@@ -16,7 +16,7 @@ from mcfast_kernels.aggregate import Law, Plan
 from mcfast_kernels.rng import Random
 from mcfast_kernels.update import Values
 
-MAX_EDGES = 2**22
+MAX_EDGES = 2**21
 
 
 class AggregateSampler(Sampler):
@@ -74,19 +74,21 @@ def _order_under_policy(env: TabularMDP, job: Job) -> Array:
 
 def _law(env: TabularMDP, job: Job, plan: Plan) -> Law:
     """Build the law in ever more room, until it fits."""
-    room = 8 * len(env.model.next) + 64
+    room = 32 * len(env.model.next)  # pages that are never written cost nothing
     while True:
         room = min(room, MAX_EDGES)
+        # One block larger than the rest, so that malloc keeps the pages for the next law.
+        nodes, options = np.empty((2, room + 1, aggregate.CHILD + 1))
         law = Law(
-            np.empty((room + 1, aggregate.CHILD)),
+            nodes,
             np.empty(room + 2, np.int32),
             np.empty(room, np.int32),
             np.empty((room, 2)),
             np.zeros((len(job.ratio) + env.n_states + 1, 2), np.int32),
             np.empty(2, np.int64),
         )
-        scratch = np.empty((room, aggregate.CHILD + 1)), np.empty(room, np.int32)
-        status = aggregate.build(env.model, plan, job.discount, law, *scratch)
+        rank = np.empty(room, np.int32)
+        status = aggregate.build(env.model, plan, job.discount, law, options, rank)
         if status == aggregate.BUILT:
             return law
         if status == aggregate.EXTREME:
