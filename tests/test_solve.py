@@ -121,15 +121,16 @@ def test_endless_returns_are_named(either_solver):
     assert_array_equal(avoidable.q[0], [-np.inf, 1])
 
 
-def test_very_long_episodes_lose_no_precision():
-    n = 60  # each step falls back to the start with probability 1/2
+@pytest.mark.parametrize("n", [60, 700])
+def test_very_long_episodes_lose_no_precision(n):
+    # Each step falls back to the start with probability 1/2.
     rows = [[[(0.5, 0, -1, False), (0.5, s + 1, -1, s == n - 1)]] for s in range(n)]
     assert mc.solve(task(*rows)).mean_return == pytest.approx(2 - 2.0 ** (n + 1), rel=1e-12)
 
 
 @pytest.mark.parametrize("cost", [0, -1])
 def test_episodes_too_long_for_the_sparse_solver_are_refused(cost):
-    n = 700
+    n = 3100
     rows = [[[(0.5, 0, cost, False), (0.5, s + 1, s == n - 1, s == n - 1)]] for s in range(n)]
     with pytest.raises(ValueError, match="too long"):
         mc.solve(task(*rows))

@@ -92,8 +92,9 @@ def compare(env: Any, task: TabularMDP, limit: int | None) -> None:
         if cut and not done and age != limit:
             raise refusal(task.name, "its step cuts episodes short, which P does not show")
         target = task.n_states if done else after
-        same = (o for o in law(pair) if o[0] == target and math.isclose(o[1], reward, rel_tol=1e-6))
-        if (outcome := next(same, None)) is None:
+        misses = {o: abs(o[1] - reward) for o in law(pair) if o[0] == target}
+        outcome = min(misses, key=misses.__getitem__, default=None)
+        if outcome is None or not math.isclose(outcome[1], reward, rel_tol=1e-6):
             result = "the end" if done else f"state {after}"
             problem = f"{task.describe(pair)} gave {result} and reward {reward}, which P rules out"
             raise refusal(task.name, problem)

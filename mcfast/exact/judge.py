@@ -34,7 +34,7 @@ class Judge:
         """The policy's expected return, within the step limit if there is one.
 
         A policy that never ends scores -inf or inf if its rewards add up without bound, and NaN
-        if their sum is undefined, or if on a large task it takes over 1e13 steps to end.
+        if their sum is undefined, or if it takes over 1e13 steps to end among over 3,000 states.
         """
         env, table = self.env, self._table(policy)
         if self._limit:

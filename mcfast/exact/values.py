@@ -9,6 +9,7 @@ from mcfast.envs.tabular import TabularMDP
 from mcfast_kernels import bellman
 
 DENSE_STATES = 600  # up to here, elimination in a square array beats a sparse solver
+RESCUE_STATES = 3000  # and up to here it takes over when episodes are too long for one
 
 
 class Evaluator:
@@ -37,15 +38,17 @@ class Evaluator:
         n = len(states)
         slot = np.full(env.n_states + 1, n)
         slot[states] = np.arange(n)
-        if n <= DENSE_STATES:
-            bellman.eliminate(env.model, states, slot, self.gamma, table, np.zeros((n, n + 3)), v)
-            return v
-        from mcfast.exact import sparse
+        if n > DENSE_STATES:
+            from mcfast.exact import sparse
 
-        # If iteration was too slow for the last policy, it will be for this one.
-        factorise, self._chain = self._chain is not None and self._chain.factorised, None
-        v[states], self._chain = sparse.values(env, table, self.gamma, slot, n, factorise)
-        self._states, self.noise = states, self._chain.noise(v)
+            # If iteration was too slow for the last policy, it will be for this one.
+            factorise, self._chain = self._chain is not None and self._chain.factorised, None
+            v[states], self._chain = sparse.values(env, table, self.gamma, slot, n, factorise)
+            self._states, self.noise = states, self._chain.noise(v)
+            if n > RESCUE_STATES or not self._chain.too_long().any():
+                return v
+        self._chain, self.noise = None, 0.0
+        bellman.eliminate(env.model, states, slot, self.gamma, table, np.zeros((n, n + 3)), v)
         return v
 
     def vetted(self, v: Array) -> Array:

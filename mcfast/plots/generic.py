@@ -52,9 +52,9 @@ def _policy(axes: Axes, env: Task, policy: Array) -> None:
     shares = np.add.reduceat(np.nan_to_num(policy), edges) / np.where(known, known, np.nan)
     extent = -0.5, env.n_states - 0.5, -0.5, env.n_actions - 0.5
     shades = LinearSegmentedColormap.from_list("probability", ["white", "#5b9bd0"])
-    shades = shades.with_extremes(bad="0.85")
+    colours = shades.with_extremes(bad="0.85")
     image = axes.imshow(
-        shares.T, shades, vmin=0, vmax=1, aspect="auto", origin="lower", extent=extent
+        shares.T, colours, vmin=0, vmax=1, aspect="auto", origin="lower", extent=extent
     )
     pooled = ", mean over nearby states" if env.n_states > COLUMNS else ""
     axes.figure.colorbar(image, ax=axes, label="Probability" + pooled.replace(" ", "\n", 1))
