@@ -16,6 +16,7 @@ from .exact import solve as solve
 from .learning import control as control
 from .learning import improve as improve
 from .methods import UCB as UCB
+from .methods import Adaptive as Adaptive
 from .methods import EpsilonGreedy as EpsilonGreedy
 from .methods import ExploringStarts as ExploringStarts
 from .methods import Greedy as Greedy

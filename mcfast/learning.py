@@ -6,6 +6,7 @@ import numpy as np
 
 from mcfast import checks, methods
 from mcfast.checks import Array
+from mcfast.engine.adaptive import AdaptiveLearner
 from mcfast.engine.greedy import as_table, greedy
 from mcfast.engine.learner import Learner
 from mcfast.engine.streams import Seed, SeedLike, resolve_seed
@@ -48,7 +49,8 @@ def control(
     """Learn a policy by alternating evaluation with improvement.
 
     Args:
-        method: `ExploringStarts()`, `EpsilonGreedy(0.1)`, `UCB()`, `OffPolicy()` or `Greedy()`.
+        method: `ExploringStarts()`, `EpsilonGreedy(0.1)`, `UCB()`, `OffPolicy()` or `Greedy()`;
+            by default `Adaptive()`.
         start: The label of the state to start in, in place of the task's own start.
         seed: An int, a SeedSequence or a Generator. Results do not depend on `threads`.
         progress: Show a bar; by default in terminals and notebooks.
@@ -64,7 +66,8 @@ def learner_for(
     env: Task, method: methods.Control | None, gamma: float, start: Any, seed: Seed
 ) -> Learner:
     checked_task(env)
-    method = methods.ExploringStarts() if method is None else method
+    method = env.default_method() if method is None else method
     if not isinstance(method, methods.Control):
         raise TypeError(f"method must be a control method such as mc.UCB(), not {method!r}")
-    return Learner(env, method, gamma, start, seed)
+    kind = AdaptiveLearner if isinstance(method, methods.Adaptive) else Learner
+    return kind(env, method, gamma, start, seed)

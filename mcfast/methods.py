@@ -190,6 +190,25 @@ class OffPolicy(Control):
             raise ValueError("epsilon must be above 0, so that the behavior takes every action")
 
 
+@dataclasses.dataclass(frozen=True, repr=False, kw_only=True)
+class Adaptive(Control):
+    """The default: policy iteration that needs no tuning. It takes only `max_steps` and `sampler`.
+
+    Each round plays exploring starts, and then episodes from the task's own start, under
+    π(a|s) ∝ exp(−z²/2) for an action that is z standard errors behind the best. At episode n a
+    return from episode m has weight (m/n)³, and a pair's past fades at once when new returns
+    contradict it. Where a policy can loop, each round ends with a trial of the greedy policy, and
+    the result is the last one that did no worse than those before it.
+    """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for field in dataclasses.fields(self):
+            chosen = getattr(self, field.name) != field.default
+            if chosen and field.name not in ("max_steps", "sampler"):
+                raise ValueError(f"Adaptive sets its own {field.name}; name a method to choose it")
+
+
 def _check_interval(name: str, episodes: Any) -> None:
     if isinstance(episodes, str):
         checks.choice(f"{name}, unless it is a number,", episodes, ["auto"])

@@ -123,6 +123,12 @@ class Tables:
         n, w, ww, w4 = self._columns(N, W, WW, W4)
         return (ww * ww < MIN_EFFECTIVE_SAMPLE * w4) & ((w != n) | (ww != n))
 
+    def residual_squares(self) -> Array:
+        """Σ (x − w Σx/Σw)² over the groups, in the rows' own units."""
+        w, d, dd, ww, wd = self._columns(W, D, DD, WW, WD)
+        shift = np.divide(d, w, out=np.zeros_like(d), where=w > 0)
+        return np.maximum(dd - shift * (2 * wd - shift * ww), 0)
+
     def stderrs(self, normalized: bool) -> Array:
         """The delta method over independent groups; NaN where there are too few of them."""
         n, centre, w, d, dd, ww, wd, kk, kw, kd = self._columns(
@@ -133,8 +139,7 @@ class Tables:
         valid = size >= np.where(plain_mean, 2, MIN_EFFECTIVE_SAMPLE)
         with np.errstate(all="ignore"):
             if normalized:
-                shift = d / w
-                variance = (dd - shift * (2 * wd - shift * ww)) / (w * w)
+                variance = self.residual_squares() / (w * w)
             else:
                 # A group's residual is d + centre·(w − k) − shift·k, for its k samples.
                 kk, kw, kd, size = kk + n, kw + w, kd + d, n * n / (kk + n)

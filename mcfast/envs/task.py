@@ -113,6 +113,12 @@ class Task:
     def _identity(self) -> list[Any]:
         return [self.legal, _texts(self.states), self.max_steps, self.name]
 
+    def default_method(self) -> Any:
+        """What `control` uses when it is given no method."""
+        from mcfast.methods import Adaptive
+
+        return Adaptive()
+
 
 def checked_task(env: Any) -> Task:
     if not isinstance(env, Task):

@@ -1,0 +1,168 @@
+"""The default method: policy iteration that forgets, explores by doubt and checks itself."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mcfast import methods
+from mcfast.checks import Array
+from mcfast.engine.choose import sampler_for
+from mcfast.engine.job import Job
+from mcfast.engine.learner import Learner
+from mcfast.engine.learner import _can_loop as can_loop
+from mcfast.engine.streams import Seed
+from mcfast.engine.tables import Layout, Tables
+from mcfast.engine.threads import Report
+from mcfast.envs.tabular import TabularMDP
+from mcfast.envs.task import Task
+from mcfast.policies import soften
+from mcfast_kernels.online import EPISODES, STEPS, TRUNCATED
+
+ROUND_SHARE = 1 / 8  # of the episodes so far
+SMALLEST_ROUND = 64
+FORGETTING = 3  # a return from episode m counts (m / n)^3 at episode n
+SIGNIFICANT = 3  # standard errors
+HASTE = 1e-5  # a discount that tells dawdling from progress where both are worth the same
+SMALLEST_TRIAL = 16
+
+
+class AdaptiveLearner(Learner):
+    """See `methods.Adaptive`."""
+
+    def __init__(
+        self, env: Task, method: methods.Control, gamma: float, start: Any, seed: Seed
+    ) -> None:
+        super().__init__(env, method, gamma, start, seed)
+        env = self.env
+        self._loops = can_loop(env)
+        self._explores = getattr(env, "can_start_anywhere", True)
+        free_steps = not isinstance(env, TabularMDP) or bool(
+            (env.model.reward[env.model.next < env.n_states] == 0).any()
+        )
+        self._haste = HASTE if self._loops and free_steps and self.gamma == 1 else 0.0
+        # A step limit makes returns depend on the time left.
+        self._timed = env.max_steps is not None and self.cap == env.max_steps
+        # Q, less what all of a state's actions gained or lost together as the policy changed.
+        self._preference, self._squares = np.zeros((2, *env.legal.shape))
+        self._champion = np.full(env.n_states, -1)
+        self._champion_trial = np.zeros(4)
+
+    def advance(self, episodes: int, threads: int = 1, report: Report | None = None) -> None:
+        end = self.episodes + episodes
+        while (left := end - self.episodes) > 0:
+            size = max(SMALLEST_ROUND, int(self.episodes * ROUND_SHARE))
+            size = left if left < 1.5 * size else size
+            trial = max(SMALLEST_TRIAL, size // 8) * (self._loops and size >= 2 * SMALLEST_TRIAL)
+            goal, first = self.episodes + size, (size - trial + 1) // 2
+            self._learn(self._exploration(), first, threads, report)
+            self._learn(self._job(self._doubting()), size - trial - first, threads, report)
+            if trial:
+                self._try_greedy(goal, threads, report)
+
+    def _job(self, policy: Array, exploring: Array | None = None, visits: str = "") -> Job:
+        # Under a limit, only these rules give a state's actions the same time left.
+        timed = "every" if exploring is None else "initial"
+        return Job(
+            self.env,
+            policy,
+            gamma=self.gamma - self._haste,
+            visits=visits or (timed if self._timed else "first"),
+            start=self.start if exploring is None else None,
+            exploring=exploring,
+            limit=self.cap,
+            sampler=self.method.sampler,
+        )
+
+    def _exploration(self) -> Job:
+        legal = self.env.legal
+        if self._explores:
+            return self._job(self._doubting(), legal / legal.sum())
+        length = self.agent.clock[STEPS] / max(self.episodes, 1)
+        return self._job(soften(self.env, self._doubting(), 2 / max(length, 4)))
+
+    def _learn(self, job: Job, episodes: int, threads: int, report: Report | None) -> None:
+        if not episodes:
+            return
+        before, layout = self.episodes, Layout(self.env)
+        tables = self.sample(job, episodes, threads, report)
+        n, squares = layout.q(tables.counts()), layout.q(tables.residual_squares())
+        mean = np.nan_to_num(layout.q(tables.values(True)))
+        q, count, weight = (table.reshape(n.shape) for table in self.agent.values)
+        count += n
+
+        gap = np.where(n > 0, mean - self._preference, 0)
+        trust = _divide(weight * n, weight + n)
+        drift = _divide((trust * gap).sum(1, keepdims=True), trust.sum(1, keepdims=True))
+        self._preference += drift
+        gap = np.where(n > 0, gap - drift, 0)
+        noise = _divide(squares, n * n) + _divide(self._squares, weight * trust)
+        fade = np.where(n > 0, (before / self.episodes) ** FORGETTING, 1.0)
+        fade[(n > 1) & (gap * gap > SIGNIFICANT**2 * noise)] /= 10
+        weight *= fade
+        share = _divide(n, weight + n)
+        self._squares[:] = fade * self._squares + squares + gap * gap * weight * share
+        self._preference += share * gap
+        seen = n > 0
+        q[seen] += share[seen] * (mean - q)[seen]
+        weight += n
+
+    def _greedy(self) -> Array:
+        legal = self.env.legal
+        tried = legal & (self.agent.values.weight.reshape(legal.shape) > 0)
+        score = np.where(tried, self._preference, -np.inf)
+        return np.where(tried.any(axis=1), score.argmax(axis=1), legal.argmax(axis=1))
+
+    def _doubting(self) -> Array:
+        """π(a|s) ∝ exp(−z²/2), for an action z standard errors behind the best."""
+        legal, best = self.env.legal, self._greedy()[:, None]
+        weight = self.agent.values.weight.reshape(legal.shape)
+        variance = _divide(self._squares, weight * weight)
+        variance += np.take_along_axis(variance, best, 1)
+        gap = np.take_along_axis(self._preference, best, 1) - self._preference
+        behind = np.where(weight < 1.5, 0, gap * gap)
+        close = behind < 25 * variance
+        odds = np.exp(-_divide(behind * close, 2 * variance)) * (close | (behind == 0)) * legal
+        return _divide(odds, odds.sum(axis=1, keepdims=True))
+
+    def _try_greedy(self, goal: int, threads: int, report: Report | None) -> None:
+        """Play the greedy policy itself, which may loop where the soft one does not."""
+        actions = self._greedy()
+        job = self._job(1.0 * (actions[:, None] == np.arange(self.env.n_actions)), None, "initial")
+        # A few episodes first, since those of a policy that loops are long.
+        for episodes in SMALLEST_TRIAL, goal - self.episodes - SMALLEST_TRIAL:
+            if episodes:
+                tables = self.sample(job, episodes, threads, report)
+                mean, squares = tables.values(True)[-1], tables.residual_squares()[-1]
+                lost = tables.truncated > 0 and not self._timed
+                trial = mean, squares / episodes, episodes, lost
+                if self._champion[0] >= 0 and self._is_worse(*trial):
+                    return
+                if tables.truncated == episodes:
+                    break
+        self._champion[:], self._champion_trial[:] = actions, trial
+
+    def _is_worse(self, mean: float, variance: float, episodes: int, lost: bool) -> bool:
+        best, best_variance, best_episodes, best_lost = self._champion_trial
+        error = math.sqrt(variance / episodes + (variance + best_variance) / best_episodes)
+        margin = SIGNIFICANT * error + 1e-12 * abs(best)
+        return mean < best + (margin if lost and not best_lost else -margin)
+
+    def policy(self) -> Array:
+        legal = self.env.legal[np.arange(self.env.n_states), self._champion]
+        return np.where((self._champion >= 0) & legal, self._champion, self._greedy())
+
+    def _arrays(self) -> list[Array]:
+        mine = [self._preference, self._squares, self._champion, self._champion_trial]
+        return super()._arrays() + mine
+
+    def sample(self, job: Job, episodes: int, threads: int, report: Report | None) -> Tables:
+        tables = Tables.empty(job)
+        sampler_for(job).sample(tables, episodes, self.streams, threads, report)
+        done = tables.episodes, tables.steps, tables.truncated
+        self.agent.clock[[EPISODES, STEPS, TRUNCATED]] += done
+        return tables
+
+
+def _divide(top: Array, bottom: Array) -> Array:
+    return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 0)
