@@ -1,8 +1,10 @@
 """A study's design: its methods by name, its checkpoints and its seeds."""
 
 import dataclasses
+import functools
 import itertools
 import math
+import threading
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -31,6 +33,11 @@ class Design:
     runs: int
     checkpoints: list[int]
     seed: Seed
+
+    @functools.cached_property
+    def turn(self) -> threading.Lock:
+        """Held for a run's brief stages, which go slower if threads fight for the interpreter."""
+        return threading.Lock()
 
 
 def run_seed(seed: Seed, run: int) -> np.random.SeedSequence:
@@ -126,7 +133,9 @@ def checkpoint_list(episodes: int, checkpoints: Any) -> list[int]:
     else:
         density = checks.whole("checkpoints, as a number per decade,", checkpoints, 1, 1000)
         steps = range(math.ceil(density * math.log10(episodes)))
-        counts = {min(episodes, round(10 ** (step / density))) for step in steps}
+        digits = len(str(density))  # after the first: 10, 18, 32, 56, 100, 180, …
+        rounded = (round(float(f"{10 ** (step / density):.{digits}e}")) for step in steps)
+        counts = {min(episodes, count) for count in rounded}
     return sorted(counts | {episodes})
 
 

@@ -21,6 +21,7 @@ from mcfast.studies.design import Design, run_seed
 from mcfast.studies.subjects import Subject
 
 SLICE_STEPS = 2**27  # between chances to pause: from a quarter of a second to a few seconds
+BRIEF_STEPS = 2**15
 SECONDS_PER_PAIR = 1e-5  # pausing copies the tables, so large ones get longer spells
 
 Paused = dict[str, Any]
@@ -71,8 +72,14 @@ def perform(
     for run in order.runs:
         try:
             trial = Trial(design, subject, run, order.paused if run == order.runs[0] else None)
-            while trial.advance(threads(), heed) and time.monotonic() < pause_at:
-                pass
+            if trial.is_brief():
+                with design.turn:
+                    while trial.is_brief():
+                        trial.advance(1, heed)
+            while not trial.finished:
+                trial.advance(threads(), heed)
+                if time.monotonic() >= pause_at:
+                    break
         except Exception as error:
             outcome.failed[run] = describe(error)
         else:
@@ -92,7 +99,8 @@ class Trial:
     def __init__(self, design: Design, subject: Subject, run: int, paused: Paused | None) -> None:
         self._subject, self._checkpoints = subject, design.checkpoints
         self._engine = subject.begin(run_seed(design.seed, run))
-        self._slice_steps = max(SLICE_STEPS, 256 * design.setting.env.legal.size)
+        self._drawn = subject.method.sampler == "aggregate"
+        self._table_steps = 16 * design.setting.env.legal.size  # what adding up a table costs
         self.rows = np.full((len(design.checkpoints), design.setting.width), np.nan)
         self._measured, self._policy = 0, None
         if paused:
@@ -104,20 +112,32 @@ class Trial:
     def finished(self) -> bool:
         return self._measured == len(self._checkpoints)
 
-    def advance(self, threads: int, report: Callable[[int], None]) -> bool:
-        """Play one slice, and measure if it ends at a checkpoint. Returns whether more is left."""
-        subject, engine = self._subject, self._engine
-        played = engine.episodes
-        episodes = wanted = self._checkpoints[self._measured] - played
-        if subject.method.sampler != "aggregate":
-            # Episodes are taken to be long until some have been seen.
-            steps = max(subject.steps(engine), played) + 1024
-            episodes = min(wanted, 1 + self._slice_steps * (played + 1) // steps)
-        engine.advance(episodes, threads, report)
+    def _wanted(self) -> int:
+        return self._checkpoints[self._measured] - self._engine.episodes
+
+    def _episodes_in(self, steps: int) -> int:
+        """How many episodes take about this many steps. Until some are seen, they count as long."""
+        played = self._engine.episodes
+        return steps * (played + 1) // (max(self._subject.steps(self._engine), played) + 1024)
+
+    def is_brief(self) -> bool:
+        """Whether the next checkpoint is so near that getting there is mostly Python."""
+        return (
+            not (self.finished or self._drawn)
+            and self._wanted() <= self._episodes_in(BRIEF_STEPS - self._table_steps)
+        )
+
+    def advance(self, threads: int, report: Callable[[int], None]) -> None:
+        """Play one slice, and measure if it ends at a checkpoint."""
+        episodes = wanted = self._wanted()
+        if not self._drawn:
+            most = self._episodes_in(max(SLICE_STEPS, 16 * self._table_steps))
+            episodes = min(wanted, 1 + most)
+        self._engine.advance(episodes, threads, report)
         if episodes == wanted:
-            self._policy = subject.measure(engine, self.rows[self._measured], self._policy)
+            row = self.rows[self._measured]
+            self._policy = self._subject.measure(self._engine, row, self._policy)
             self._measured += 1
-        return not self.finished
 
     def pause(self) -> Paused:
         return {

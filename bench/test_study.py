@@ -1,0 +1,47 @@
+"""Studies: what measuring and scheduling cost, beside the engine and the plain loop."""
+
+import pytest
+
+import mcfast as mc
+
+ENV = mc.Blackjack()
+STICK_ON_20 = [int(total < 20) for total, _, _ in ENV.states]
+
+
+def played(method, runs, episodes, **options):
+    mc.study(ENV, method, runs=runs, episodes=episodes, **options)
+    return runs * episodes
+
+
+@pytest.mark.parametrize(("runs", "episodes"), [(40, 2e7), (1, 8e8)])
+def test_prediction_study_on_all_cores(ratio, runs, episodes):
+    ratio(
+        lambda: played(mc.Prediction(STICK_ON_20), runs, episodes),
+        baseline=lambda: mc.evaluate(ENV, STICK_ON_20, episodes=runs * episodes).episodes,
+        against="one evaluate",
+        floor=0.85,
+        rounds=3,
+    )
+
+
+def test_control_study_on_all_cores(ratio):
+    method, runs, episodes = mc.ExploringStarts(), 4, 2e8
+    ratio(
+        lambda: played(method, runs, episodes),
+        baseline=lambda: sum(mc.control(ENV, method, episodes=episodes).episodes for _ in range(runs)),
+        against="control, run by run",
+        floor=0.85,
+        rounds=2,
+    )
+
+
+def test_ten_thousand_short_runs(ratio):
+    ratio(lambda: played(mc.Prediction(STICK_ON_20), 10_000, 10_000), floor=1 / 3, rounds=1)
+
+
+def test_aggregate_study_in_the_time_of_1e9_plain_episodes(ratio):
+    def work():
+        played(mc.Prediction(STICK_ON_20, sampler="aggregate"), 1_000, 1e15)
+        return 1e9  # the allowance, not the episodes drawn
+
+    ratio(work, floor=1, unit="allowance", rounds=1)
