@@ -13,7 +13,7 @@ def played(method, runs, episodes, **options):
     return runs * episodes
 
 
-@pytest.mark.parametrize(("runs", "episodes"), [(40, 2e7), (1, 8e8)])
+@pytest.mark.parametrize(("runs", "episodes"), [(10, 1e8), (1, 1e9)])
 def test_prediction_study_on_all_cores(ratio, runs, episodes):
     ratio(
         lambda: played(mc.Prediction(STICK_ON_20), runs, episodes),

@@ -19,7 +19,7 @@ from mcfast.exact import Judge
 from mcfast.methods import Control, Method, Prediction
 from mcfast.studies.subjects import ControlSubject, PredictionSubject, Setting, Subject
 
-PER_DECADE = 4
+PER_DECADE = 3  # 1, 2, 5, 10, 20, …
 MAX_METHODS = 10_000
 MAX_NUMBERS = 250_000_000  # in a result: 2 GB
 
@@ -133,7 +133,7 @@ def checkpoint_list(episodes: int, checkpoints: Any) -> list[int]:
     else:
         density = checks.whole("checkpoints, as a number per decade,", checkpoints, 1, 1000)
         steps = range(math.ceil(density * math.log10(episodes)))
-        digits = len(str(density))  # after the first: 10, 18, 32, 56, 100, 180, …
+        digits = len(str(3 * density)) - 1  # after the first; enough to keep the counts apart
         rounded = (round(float(f"{10 ** (step / density):.{digits}e}")) for step in steps)
         counts = {min(episodes, count) for count in rounded}
     return sorted(counts | {episodes})

@@ -4,6 +4,7 @@ Timing decides only where a spell ends. A run's calls to its engine follow from 
 and steps, so it has the same bits wherever it is paused and wherever it goes on.
 """
 
+import contextlib
 import dataclasses
 import functools
 import pickle
@@ -65,32 +66,52 @@ def perform(
         if stop.is_set():
             raise Stopped
 
-    subject, outcome, began = design.subjects[order.method], Outcome(), time.monotonic()
-    deadline = began + max(order.seconds, SECONDS_PER_PAIR * design.setting.env.legal.size)
-    # A simulator's hidden state is not in a snapshot.
-    pause_at = deadline if isinstance(design.setting.env, TabularMDP) else np.inf
-    for run in order.runs:
-        try:
-            trial = Trial(design, subject, run, order.paused if run == order.runs[0] else None)
-            if trial.is_brief():
-                with design.turn:
-                    while trial.is_brief():
-                        trial.advance(1, heed)
-            while not trial.finished:
-                trial.advance(threads(), heed)
-                if time.monotonic() >= pause_at:
-                    break
-        except Exception as error:
-            outcome.failed[run] = describe(error)
-        else:
-            if trial.finished:
-                outcome.finished[run] = trial.rows
+    subject, outcome, env = design.subjects[order.method], Outcome(), design.setting.env
+    seconds = max(order.seconds, SECONDS_PER_PAIR * env.legal.size)
+    can_pause = isinstance(env, TabularMDP)  # a simulator's hidden state is not in a snapshot
+    with contextlib.closing(Spell(design.turn)) as spell:
+        for run in order.runs:
+            try:
+                trial = Trial(design, subject, run, order.paused if run == order.runs[0] else None)
+                while not trial.finished:
+                    spell.take_turn(trial.is_brief())
+                    trial.advance(threads(), heed)
+                    if can_pause and spell.seconds >= seconds:
+                        break
+            except Exception as error:
+                outcome.failed[run] = describe(error)
             else:
-                outcome.paused[run] = trial.pause()
-        if time.monotonic() >= deadline:
-            break
-    outcome.seconds = time.monotonic() - began
+                if trial.finished:
+                    outcome.finished[run] = trial.rows
+                else:
+                    outcome.paused[run] = trial.pause()
+            if spell.seconds >= seconds:
+                break
+    outcome.seconds = spell.seconds
     return outcome
+
+
+class Spell:
+    """A thread's time at work, which leaves out its waits for the turn."""
+
+    def __init__(self, turn: "threading.Lock") -> None:
+        self._turn, self._held, self._began = turn, False, time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def take_turn(self, wanted: bool) -> None:
+        if wanted and not self._held:
+            worked = self.seconds
+            self._turn.acquire()
+            self._began = time.monotonic() - worked
+        elif self._held and not wanted:
+            self._turn.release()
+        self._held = wanted
+
+    def close(self) -> None:
+        self.take_turn(False)
 
 
 class Trial:
@@ -122,10 +143,8 @@ class Trial:
 
     def is_brief(self) -> bool:
         """Whether the next checkpoint is so near that getting there is mostly Python."""
-        return (
-            not (self.finished or self._drawn)
-            and self._wanted() <= self._episodes_in(BRIEF_STEPS - self._table_steps)
-        )
+        near = self._episodes_in(BRIEF_STEPS - self._table_steps)
+        return not self._drawn and self._wanted() <= near
 
     def advance(self, threads: int, report: Callable[[int], None]) -> None:
         """Play one slice, and measure if it ends at a checkpoint."""
