@@ -28,7 +28,9 @@ def test_control_study_on_all_cores(ratio):
     method, runs, episodes = mc.ExploringStarts(), 4, 2e8
     ratio(
         lambda: played(method, runs, episodes),
-        baseline=lambda: sum(mc.control(ENV, method, episodes=episodes).episodes for _ in range(runs)),
+        baseline=lambda: sum(
+            mc.control(ENV, method, episodes=episodes).episodes for _ in range(runs)
+        ),
         against="control, run by run",
         floor=0.85,
         rounds=2,

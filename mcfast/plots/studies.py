@@ -137,7 +137,8 @@ class Panel:
             self._truth = study.data[f"true_{estimate}"]
         if at_state:
             labels = self._data.state.values.tolist()
-            state = checks.choice("state", labels[0] if state is None else str(state), labels)
+            chosen = labels[0] if state is None else study.env.states[study.env.index(state)]
+            state = checks.choice("state", str(chosen), labels)
             self._data, label = self._data.sel(state=state), f"{label}V({state.strip('()')})"
             self._truth = None if self._truth is None else self._truth.sel(state=state)
         self._label = label if quantile is None else f"{label}, {quantile:g} quantile"

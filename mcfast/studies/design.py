@@ -133,7 +133,7 @@ def checkpoint_list(episodes: int, checkpoints: Any) -> list[int]:
     else:
         density = checks.whole("checkpoints, as a number per decade,", checkpoints, 1, 1000)
         steps = range(math.ceil(density * math.log10(episodes)))
-        digits = len(str(3 * density)) - 1  # after the first; enough to keep the counts apart
+        digits = len(str(density)) if density > 3 else 0  # after the first: enough to differ
         rounded = (round(float(f"{10 ** (step / density):.{digits}e}")) for step in steps)
         counts = {min(episodes, count) for count in rounded}
     return sorted(counts | {episodes})

@@ -55,6 +55,9 @@ def _arguments(content: dict[str, Any]) -> dict[str, Any]:
 
 
 def _methods(env: Task, name: str, options: dict[str, Any], gamma: float) -> dict[str, Method]:
+    for key in options.keys() & set(KEYS) - {"start", "methods"}:
+        raise ValueError(f"{key} belongs to the whole study: move it above the first table")
+    _check_spelling("grid", options)
     kind, axes = _kind("a method", options, "method", name), _table("grid", options.pop("grid", {}))
     for key, values in axes.items():
         if key in options:
@@ -69,12 +72,16 @@ def _methods(env: Task, name: str, options: dict[str, Any], gamma: float) -> dic
 
 def _kind(what: str, options: dict[str, Any], key: str, default: str | None) -> str:
     """Take out the key that says which task or method a table describes."""
-    if key not in options:
-        for misspelt in difflib.get_close_matches(key, options, n=1, cutoff=0.7):
-            raise ValueError(f"unknown key {misspelt!r}. Did you mean {key!r}?")
-        if default is None:
-            raise ValueError(f"{what} needs the key {key!r}")
+    _check_spelling(key, options)
+    if key not in options and default is None:
+        raise ValueError(f"{what} needs the key {key!r}")
     return _text(key, options.pop(key, default))
+
+
+def _check_spelling(key: str, options: dict[str, Any]) -> None:
+    """For the plan's own keys, of which a task's or a method's errors would know nothing."""
+    for misspelt in difflib.get_close_matches(key, options.keys() - {key}, n=1, cutoff=0.7):
+        raise ValueError(f"unknown key {misspelt!r}. Did you mean {key!r}?")
 
 
 def _table(name: str, value: Any) -> dict[str, Any]:

@@ -90,9 +90,8 @@ class Study(Result):
         if metric not in METRICS and not len(self.watched):
             raise ValueError(f"the study kept no estimates of {metric}; name some in states=[...]")
         if not (names := self.measured(metric)):
-            raise ValueError(
-                f"{metric} has no meaning here: {self.methods[0]['unmeasured'][metric]}"
-            )
+            reasons = dict.fromkeys(method["unmeasured"][metric] for method in self.methods)
+            raise ValueError(f"{metric} has no meaning here: {'; and '.join(reasons)}")
         return self.data[metric].sel({"method": names})
 
     def _over_runs(

@@ -1,0 +1,257 @@
+"""What a study measures, against values worked out by hand."""
+
+import numpy as np
+import pytest
+
+import mcfast as mc
+from mcfast.studies import design, work
+
+BLACKJACK = mc.Blackjack()
+
+
+def end(reward):
+    return [(1, 0, reward, True)]
+
+
+def go(state, reward=0):
+    return [(1, state, reward, False)]
+
+
+# From state 0, a safe 1 or a step to state 1, which pays 2 or -30. State 2 is never reached.
+CLIFF = mc.TabularMDP([[end(1), go(1)], [end(2), end(-30)], [end(7), []]], [1, 0, 0])
+ENDLESS = mc.TabularMDP([[go(0, -1), end(-3)]], [1])
+
+
+def last(result, metric):
+    return result.data[metric].isel(episodes=-1).values.ravel().tolist()
+
+
+def test_prediction_is_measured_as_evaluate_would_give_it():
+    options = {"behavior": "uniform", "weighting": "ordinary", "exploring_starts": True}
+    policy, state = [int(s[0] < 20) for s in BLACKJACK.states], (13, 2, True)
+    method, size = mc.Prediction(policy, **options), {"episodes": 20_000, "gamma": 0.9}
+    result = mc.study(BLACKJACK, method, runs=3, checkpoints=[20_000], states=[state], **size)
+    seed = np.random.SeedSequence(0).spawn(3)[2]
+    estimate = mc.evaluate(BLACKJACK, policy, seed=seed, **options, **size)
+    truth, run = mc.solve(BLACKJACK, policy, gamma=0.9), result.data.isel(run=2).squeeze()
+    for name, error in {"q": estimate.q - truth.q, "v": estimate.v - truth.v}.items():
+        assert run[f"{name}_rmse"] == pytest.approx(np.sqrt(np.mean(error**2)))
+        assert run[f"{name}_max_error"] == pytest.approx(np.abs(error).max())
+    assert (run.q == estimate.q[BLACKJACK.index(state)]).all() and run.steps == estimate.steps
+    assert run.return_error == pytest.approx(abs(estimate.mean_return - truth.q.mean()))
+
+
+def test_control_is_measured_as_control_would_give_it():
+    method = mc.ExploringStarts()
+    result = mc.study(BLACKJACK, method, runs=1, episodes=20_000, checkpoints=[20_000], seed=4)
+    run = mc.control(BLACKJACK, method, episodes=20_000, seed=np.random.SeedSequence(4).spawn(1)[0])
+    truth = mc.solve(BLACKJACK)
+    assert last(result, "q_rmse") == pytest.approx([np.sqrt(np.mean((run.q - truth.q) ** 2))])
+    assert last(result, "v_max_error") == pytest.approx([np.abs(run.v - truth.v).max()])
+    assert last(result, "regret") == pytest.approx([-0.04311311 - run.exact_return], abs=1e-8)
+    assert last(result, "wrong_actions") == [np.count_nonzero(run.policy != truth.policy)]
+
+
+def test_each_method_has_its_own_target():
+    methods = {
+        "es": mc.ExploringStarts(),
+        "off": mc.OffPolicy(),
+        "decaying": mc.EpsilonGreedy(mc.Decay(scale=100, power=0.5)),
+        "soft": mc.EpsilonGreedy(0.5),
+        "uniform": mc.Prediction("uniform"),
+    }
+    result = mc.study(CLIFF, methods, runs=1, episodes=2e5, states=[0])
+    assert result.data.true_q.values[:, 0, 1] == pytest.approx([2, 2, 2, -6, -14])
+    assert result.data.true_v.values[:, 0] == pytest.approx([2, 2, 2, -0.75, -6.5])
+    assert result.data.pairs.values.tolist() == [4] * 5 and last(result, "coverage") == [1] * 5
+    soft = result.data.sel({"method": "soft"}).isel(run=0, episodes=-1)
+    assert soft.q_max_error < 0.3 and soft.v_max_error < 0.1
+    assert (soft.regret, soft.wrong_actions, soft.off_target_actions) == (1, 1, 0)
+    assert np.isnan(last(result, "regret")[-1]) and last(result, "regret")[0] == 0
+
+
+def test_unvisited_entries_do_not_flatter():
+    stuck = mc.Greedy(initial_policy=[0, 0, 0])  # takes the safe 1; its guess in state 1 is right
+    result = mc.study(CLIFF, stuck, runs=1, episodes=50)
+    assert last(result, "coverage") == [0.25] and last(result, "wrong_actions") == [2]
+    assert last(result, "q_rmse") == pytest.approx([np.sqrt(3 * 32**2 / 4)])
+    as_zero = mc.study(CLIFF, stuck, runs=1, episodes=50, unvisited=0)
+    assert last(as_zero, "q_rmse") == pytest.approx([np.sqrt((4 + 4 + 900) / 4)])
+
+
+def test_an_unvisited_entry_is_as_wrong_as_the_worst_visited():
+    gamble = [(0.5, 0, 100, True), (0.5, 0, -100, True)]
+    env = mc.TabularMDP([[gamble], [end(1)]], [1 - 1e-12, 1e-12])
+    assert last(mc.study(env, mc.Prediction([0, 0]), runs=1, episodes=1), "v_rmse") == [100]
+
+
+def test_initial_counts_are_not_coverage():
+    method = mc.Greedy(initial_counts=5, initial_q=-100)
+    assert last(mc.study(CLIFF, method, runs=1, episodes=1, start=1), "coverage") == [0.5]
+
+
+def test_prediction_counts_only_what_its_episodes_can_reach():
+    methods = [
+        mc.Prediction([0, 0, 0]),
+        mc.Prediction([1, 0, 0]),
+        mc.Prediction([1, 0, 0], visits="initial"),
+        mc.Prediction([1, 0, 0], behavior="uniform"),
+        mc.Prediction([1, 0, 0], exploring_starts=True),
+    ]
+    result = mc.study(CLIFF, methods, runs=1, episodes=200)
+    assert result.data.pairs.values.tolist() == [1, 2, 1, 4, 5]
+    assert last(result, "q_max_error") == last(result, "v_max_error") == [0] * 5
+
+
+def test_ties_are_not_wrong():
+    env = mc.TabularMDP([[end(0.3), go(1, 0.1)], [end(0.2), []]], [1, 0])
+    methods = [mc.Greedy(initial_policy=[action, 0]) for action in (0, 1)]
+    result = mc.study(env, methods, runs=1, episodes=5)
+    assert last(result, "wrong_actions") == last(result, "regret") == [0, 0]
+
+
+def test_a_policy_that_never_ends_has_infinite_regret():
+    method = mc.Greedy(initial_q=[[0, -1e9]], max_steps=5)
+    result = mc.study(ENDLESS, method, runs=3, episodes=10)
+    assert last(result, "regret") == [np.inf] * 3 and last(result, "truncated") == [10] * 3
+    assert np.isinf(result.mean("regret").value).all() and "inf" in result.summary()
+    assert np.isinf(result.episodes_to_optimal()).all()
+
+
+def test_a_loop_of_tied_actions_is_not_optimal():
+    env = mc.TabularMDP([[go(0), end(1)]], [1])
+    result = mc.study(env, mc.Greedy(initial_q=[[0, -1]], max_steps=3), runs=1, episodes=2)
+    assert last(result, "wrong_actions") == [0] and (result.not_optimal().value == 1).all()
+
+
+def test_cut_returns_are_never_compared_with_uncut_truth():
+    limited = mc.Loop(0.5).with_max_steps(2)
+    result = mc.study(limited, [mc.Prediction([0]), mc.Greedy()], runs=2, episodes=10, states=[0])
+    assert result.data.true_mean_return.values.tolist() == [1.5, 1.5]
+    assert result.data.true_v.isnull().all() and "bias" not in result.errors()
+    for metric in "q_rmse", "v_max_error", "wrong_actions":
+        assert metric not in result.data
+    with pytest.raises(ValueError, match="time left"):
+        result.mean("v_rmse")
+    with pytest.raises(ValueError, match="time left"):
+        result.not_optimal()
+    assert (result.not_optimal(regret=0).value == 0).all()
+
+    initial = mc.study(limited, mc.Prediction([0], visits="initial"), runs=1, episodes=1e5)
+    assert last(initial, "v_rmse")[0] < 0.01
+
+    capped = {"short": mc.Greedy(max_steps=2), "long": mc.Greedy(max_steps=100)}
+    assert mc.study(mc.Loop(0.5), capped, runs=1, episodes=5).measured("q_rmse") == ["long"]
+
+
+def test_a_run_depends_only_on_seed_method_and_index():
+    methods = {"a": mc.ExploringStarts(), "b": mc.Prediction("uniform")}
+    few = mc.study(BLACKJACK, {"other name": methods["b"]}, runs=2, episodes=1_000, threads=1)
+    many = mc.study(BLACKJACK, methods, runs=5, episodes=10_000, threads=3)
+    np.testing.assert_array_equal(few.values[0], many.values[1, :2, : len(few.checkpoints)])
+    reseeded = mc.study(BLACKJACK, methods["b"], runs=2, episodes=1_000, seed=1)
+    assert len({*last(few, "q_rmse"), *last(reseeded, "q_rmse")}) == 4
+
+
+@pytest.mark.parametrize("env", [BLACKJACK, mc.RandomMDP(8, 3)], ids=repr)
+def test_pausing_after_every_slice_changes_no_bit(env, monkeypatch):
+    methods = [
+        mc.Prediction("uniform", step_size=0.1, visits="every"),
+        mc.Prediction("uniform", behavior="uniform"),
+        mc.ExploringStarts(),
+        mc.ExploringStarts(batch=1),
+        mc.EpsilonGreedy(mc.Decay(), batch=7),
+        mc.OffPolicy(),
+        mc.UCB(),
+    ]
+    monkeypatch.setattr(work, "SLICE_STEPS", 2**17)
+    whole = mc.study(env, methods, runs=1, episodes=3e5)
+    monkeypatch.setattr(work, "SECONDS_PER_PAIR", 0)
+    monkeypatch.setattr("mcfast.studies.executors.LOCAL_SECONDS", 0)
+    paused = mc.study(env, methods, runs=1, episodes=3e5, threads=3)
+    assert whole.finished.all()
+    np.testing.assert_array_equal(whole.values, paused.values)
+
+
+def test_a_lone_run_gets_every_thread(monkeypatch):
+    seen, advance = set(), work.Trial.advance
+    monkeypatch.setattr(work.Trial, "advance", lambda t, n, r: (seen.add(n), advance(t, n, r)))
+    mc.study(CLIFF, mc.Greedy(), runs=1, episodes=10, threads=6)
+    assert seen == {6}
+
+
+def test_aggregate_control_reaches_the_optimum():
+    result = mc.study(BLACKJACK, mc.ExploringStarts(sampler="aggregate"), runs=1, episodes=1e12)
+    assert last(result, "wrong_actions") == [0] and last(result, "q_rmse")[0] < 1e-4
+
+
+def test_a_failed_run_is_reported_and_the_others_are_kept(monkeypatch):
+    def seed(seed, run):
+        if run == 1:
+            raise MemoryError("no room")
+        return design.run_seed(seed, run)
+
+    whole = mc.study(CLIFF, {"m": mc.Prediction("uniform")}, runs=3, episodes=10)
+    monkeypatch.setattr(work, "run_seed", seed)
+    with pytest.warns(UserWarning, match="1 of 3 runs failed.*no room"):
+        result = mc.study(CLIFF, {"m": mc.Prediction("uniform")}, runs=3, episodes=10)
+    assert result.failures == [["m", 1, "MemoryError: no room"]] and "no room" in result.summary()
+    assert np.allclose(result.mean().value, whole.data.q_rmse[:, [0, 2]].mean("run"))
+    assert set(result.to_frame().run) == {0, 2}
+    monkeypatch.setattr(work, "run_seed", lambda *_: 1 / 0)
+    with pytest.raises(ValueError, match=r"every run failed.*ZeroDivisionError"):
+        mc.study(CLIFF, mc.Greedy(), runs=2, episodes=10)
+
+
+def test_checkpoints():
+    assert design.checkpoint_list(1, 3) == [1]
+    assert design.checkpoint_list(300, 3) == [1, 2, 5, 10, 20, 50, 100, 200, 300]
+    assert design.checkpoint_list(10**15, 1) == [10**k for k in range(16)]
+    assert design.checkpoint_list(50, np.array([20.0, 3, 20])) == [3, 20, 50]
+    for density in 3, 4, 30, 33, 34, 333, 1000:
+        counts = np.array(design.checkpoint_list(10**6, density))
+        assert np.count_nonzero(counts > 10**5) == density
+
+
+def test_grid():
+    assert mc.grid(mc.UCB, c=np.array([0.5, 2]), bonus="sqrt") == {
+        "UCB(c=0.5)": mc.UCB(0.5, bonus="sqrt"),
+        "UCB(c=2)": mc.UCB(2, bonus="sqrt"),
+    }
+    both = mc.grid(mc.Prediction([0, 1]), visits=["first", "every"], behavior={"u": "uniform"})
+    assert both["Prediction(visits=every, behavior=u)"] == mc.Prediction(
+        [0, 1], visits="every", behavior="uniform"
+    )
+    for settings, message in [
+        ({"cc": [1]}, "mean 'c'"),
+        ({"c": []}, "no values"),
+        ({"c": [1, 1]}, "both"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            mc.grid(mc.UCB, **settings)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"methods": {}}, "number of methods"),
+        ({"methods": {"a": mc.UCB}}, "methods must be"),
+        ({"methods": [mc.UCB(), mc.UCB()]}, "both called"),
+        ({"methods": {"p": mc.Prediction([1, 1, 1])}}, "method 'p'.*illegal"),
+        ({"methods": mc.ExploringStarts(), "start": 1}, "give one"),
+        ({"methods": mc.Prediction("uniform", start=0), "start": 1}, "give one"),
+        ({"env": ENDLESS, "methods": mc.Prediction([0])}, "never ends"),
+        ({"env": mc.Loop(), "methods": mc.Greedy(sampler="aggregate")}, "cycle"),
+        ({"runs": 0.5}, "runs must be a whole"),
+        ({"runs": 1e12}, "past the limit"),
+        ({"checkpoints": [11]}, "at most 10"),
+        ({"states": [9]}, "unknown state 9"),
+        ({"states": 1}, "list of labels"),
+        ({"reference": mc.solve(CLIFF)}, "has exact values"),
+        ({"executor": 4}, "executor must be"),
+        ({"threads": 0}, "threads"),
+    ],
+)
+def test_bad_input_is_refused(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        mc.study(**{"env": CLIFF, "methods": mc.Greedy(), "episodes": 10} | options)
