@@ -93,6 +93,15 @@ def test_a_bet_on_a_false_claim_is_unfavourable(seed):
     assert chance @ growth <= 1 + 1e-12 < growth.max()
 
 
+def test_neither_losses_nor_winnings_return_to_the_wallet():
+    ledger, claims = Ledger(3, 0.06), np.arange(3)
+    ledger.stake(claims)
+    stake = (0.06 - ledger.wallet) / 3
+    assert ledger.settle(claims, np.log([0.25, 2, 1.01 / stake])).tolist() == [2]
+    ledger.close(claims)
+    assert ledger.wallet == pytest.approx(0.06 - 0.75 * stake)
+
+
 def test_the_wallet_bounds_errors_over_claims_looks_and_restarts():
     """Fair bets on false claims, among true claims whose stakes come back."""
     rng, false, trials, fooled = np.random.default_rng(1), np.arange(6) < 3, 300, 0
