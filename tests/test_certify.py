@@ -150,7 +150,7 @@ def test_a_proof_is_dropped_when_the_policy_changes_downstream():
     gate = [[(1.0, 0, 0.25, True)], [(1.0, 1, 0, False)]]
     env = mc.TabularMDP([gate, *map(room, range(1, 31))], np.arange(31) == 0)
     for seed in range(3):
-        proof = mc.certify(env, 0.9999, seed=seed, sampler="aggregate")
+        proof = mc.certify(env, 0.9999, max_episodes=1e11, sampler="aggregate", seed=seed)
         assert proof.certified and proof.policy.all()
 
 
@@ -169,6 +169,13 @@ def test_ties_stay_open_without_a_tolerance():
     settled = mc.certify(env, tolerance=0.02, seed=1)
     assert settled.certified and settled.allowed_loss == 0.02
     assert "loss of 0.02" in settled.summary()
+
+
+def test_a_tie_leaves_the_other_states_to_be_settled():
+    tie, gate = [coin(0.5)] * 2, [coin(0.3), [(1.0, 2, 0, False)]]
+    env = mc.TabularMDP([tie, gate, [coin(0.5), coin(0.503)]], [0, 1, 0])
+    proof = mc.certify(env, 0.9999, max_episodes=1e8, sampler="aggregate", seed=1)
+    assert list(proof.open_states) == [0] and proof.policy[1:].tolist() == [1, 1]
 
 
 def test_one_episode_proves_nothing():

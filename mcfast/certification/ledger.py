@@ -12,7 +12,7 @@ import numpy as np
 
 from mcfast.checks import Array
 
-SHARE = 0.5  # of the wallet, the most that one look stakes
+SHARE = 0.8  # of the wallet, the most that one look stakes
 MAX_BET = 0.9  # on one sample; at 1 a single bad return could take everything
 
 

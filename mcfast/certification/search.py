@@ -19,8 +19,7 @@ from mcfast.engine.threads import Report
 from mcfast.envs.tabular import TabularMDP
 from mcfast_kernels.moments import CENTRE, DD, D, N
 
-GROWTH = 1 / 12  # a look adds this share to the data of each open state
-LEAST_SHARE = 1 / 128  # and this share to all episodes so far, which bounds the number of looks
+GROWTH = 1 / 32  # a look's share of the episodes so far
 LEAST_STARTS = 16  # for each pair in a look
 
 
@@ -68,24 +67,22 @@ class Search:
         return Sample(n, np.where(n > 0, mean, 0), squares)
 
     def _draw(self, claims: Array, most: int, threads: int, report: Report) -> Tables:
-        env, own = self.env, self._own(claims)
-        n, wanted = self.tables.sums[:, N], np.zeros(env.legal.size)
-        wanted[claims] = GROWTH * np.minimum(n[claims], n[own])
-        np.maximum.at(wanted, own, wanted[claims])
-        pairs = np.union1d(claims, own)
-        least = max(LEAST_STARTS, LEAST_SHARE * self.tables.episodes / len(pairs))
-        wanted[pairs] = np.maximum(wanted[pairs], least)
+        """Equal starts for all pairs in doubt, so that a tie cannot starve the other claims."""
+        env, pairs = self.env, np.union1d(claims, self._own(claims))
+        starts = np.zeros(env.legal.shape)
+        starts.flat[pairs] = 1 / len(pairs)
+        wanted = max(LEAST_STARTS * len(pairs), int(GROWTH * self.tables.episodes))
         job = Job(
             env,
             self._taken().astype(np.float64),
             gamma=self.terms.gamma,
             visits="initial",
-            exploring=wanted.reshape(env.legal.shape) / wanted.sum(),
+            exploring=starts,
             limit=self.terms.horizon,
             sampler=self._sampler,
         )
-        batch, episodes = Tables.empty(job), min(most, math.ceil(wanted.sum()))
-        sampler_for(job).sample(batch, episodes, self._streams, threads, report)
+        batch = Tables.empty(job)
+        sampler_for(job).sample(batch, min(wanted, most), self._streams, threads, report)
         return batch
 
     def _bet(self, claims: Array, past: Sample, fresh: Sample) -> None:
