@@ -3,7 +3,7 @@
 import mcfast as mc
 
 
-def main(runs=20, episodes=1e8):
+def main(runs=20, episodes=5e7):
     methods = {
         "exploring starts": mc.ExploringStarts(),
         "ε-greedy, ε = 0.1": mc.EpsilonGreedy(0.1),

@@ -3,7 +3,7 @@
 import mcfast as mc
 
 
-def main(runs=100_000, checkpoints=(1, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50)):
+def main(runs=20_000, checkpoints=(1, 2, 3, 5, 10, 20, 50)):
     methods = {f"{rule}-visit": mc.Prediction([0], visits=rule) for rule in ("first", "every")}
     result = mc.study(
         mc.Loop(0.6),

@@ -1,6 +1,7 @@
 """Studies on other executors, and studies that are interrupted."""
 
 import errno
+import itertools
 import multiprocessing
 import os
 import signal
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+import types
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numba
@@ -16,6 +18,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import mcfast as mc
+from mcfast.progress import Progress
 from mcfast.studies import dispatch, executors, journal, work
 from mcfast.studies.fingerprint import fingerprint
 
@@ -102,10 +105,15 @@ def test_dask_refuses_another_version(client, monkeypatch):
 
 
 def test_an_interrupted_study_leaves_the_cluster_clear(client, monkeypatch):
-    after_bookings(monkeypatch, 1, interrupt)
+    def busy():
+        return any(client.run(lambda dask_worker: dask_worker.state.executing_count).values())
+
+    monkeypatch.setattr(executors, "REMOTE_SECONDS", 1e6)  # as for a run that cannot pause
+    ticks = itertools.count()
+    monkeypatch.setattr(Progress, "__call__", lambda *_: next(ticks) > 1 and busy() and interrupt())
     with pytest.raises(KeyboardInterrupt):
-        small(executor=client, runs=1_000)
-    wait_until(lambda: not client.cluster.scheduler.tasks)
+        small(executor=client, episodes=1e14)
+    wait_until(lambda: not client.cluster.scheduler.tasks and not busy())
 
 
 def test_dask_survives_a_killed_worker(client, expected, short_spells, monkeypatch):
@@ -208,13 +216,15 @@ def test_without_a_seed_the_same_call_takes_the_stored_one(tmp_path):
 
 
 def test_functions_are_known_by_their_code_and_what_they_read():
-    def starts(text, row=0, table=(1, 2)):
-        scope = {"ROW": row, "np": np}
+    def starts(text, row=2**60, table=(1, 2), shift=0):
+        scope = {"ROW": row, "np": np, "rules": types.ModuleType("rules")}
+        scope["rules"].SHIFT = shift
         exec(f"def outer(table):\n return lambda q, n, rng: {text}", scope)
         return numba.njit(scope["outer"](np.array(table)))
 
-    text = "(ROW, table[np.argmin(n[0])] + 1)"
+    text = "(ROW + rules.SHIFT, table[np.argmin(n[0])] + 1)"
     assert fingerprint(starts(text)) == fingerprint(starts(text))
     edits = [text, text.replace("min", "max"), text.replace("+ 1", "+ 2"), text.replace("+", "-")]
-    variants = [*map(starts, edits), starts(text, row=1), starts(text, table=(2, 1))]
+    variants = [*map(starts, edits), starts(text, row=2**60 + 1)]
+    variants += [starts(text, table=(2, 1)), starts(text, shift=1)]
     assert len(set(map(fingerprint, variants))) == len(variants)

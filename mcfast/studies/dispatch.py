@@ -118,7 +118,10 @@ class Dispatcher:
         self._paused.extend((method, run) for run in outcome.paused)
         if ended and not order.paused:
             self._seconds_per_run[method] = max(outcome.seconds / ended, 1e-5)
-        if not_begun := order.runs[ended + len(outcome.paused) :]:
+        not_begun = order.runs[ended + len(outcome.paused) :]
+        if not_begun and order.paused:
+            self._paused.append((method, not_begun[0]))
+        elif not_begun:
             if not self._waiting[method]:
                 self._turns.append(method)
             self._waiting[method].extendleft(reversed(not_begun))

@@ -78,7 +78,7 @@ def _in_process(
     design: Design, pool: Executor, threads: Callable[[], int], stop: threading.Event
 ) -> Workforce:
     return Workforce(
-        lambda order: pool.submit(work.perform, design, order, threads, stop),
+        lambda order: pool.submit(work.perform, design, order, threads, stop.is_set),
         lambda: _size_of(pool),
         LOCAL_SECONDS,
     )

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+_CONSTANT = numbers.Number | np.ndarray | tuple
+
 
 def fingerprint(value: Any) -> str:
     digest = hashlib.sha256()
@@ -19,12 +21,15 @@ def fingerprint(value: Any) -> str:
 
 
 def _parts(value: Any, seen: set[Any]) -> Iterator[str | bytes]:
-    value = getattr(value, "py_func", value)
+    if callable(value):
+        value = getattr(value, "py_func", value)
     if isinstance(value, np.ndarray):
         yield from (f"{value.dtype}{value.shape}", value.tobytes())
-    elif isinstance(value, numbers.Real | np.bool_):
-        yield repr(float(value))
-    elif isinstance(value, str | bytes | None):
+    elif isinstance(value, np.generic):
+        yield from _parts(value.item(), seen)
+    elif isinstance(value, float) and value.is_integer():
+        yield repr(int(value))
+    elif isinstance(value, numbers.Number | str | bytes | None):
         yield repr(value)
     elif isinstance(value, list | tuple):
         yield str(len(value))
@@ -49,7 +54,14 @@ def _inputs(function: types.FunctionType) -> list[Any]:
     """A function's code and what it reads: defaults, enclosed variables and globals."""
     code, scope = function.__code__, function.__globals__
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
-    return [code, function.__defaults__, enclosed, [scope.get(name) for name in _names(code)]]
+    names = list(_names(code))
+    read = [*enclosed, *(scope.get(name) for name in names)]
+    # Of a module, its constants and Numba functions count; a library's own code does not.
+    members = [vars(x).get(name) for x in read if isinstance(x, types.ModuleType) for name in names]
+    kept = [
+        x for x in members if (callable(x) and hasattr(x, "py_func")) or isinstance(x, _CONSTANT)
+    ]
+    return [code, function.__defaults__, read, kept]
 
 
 def _names(code: types.CodeType) -> Iterator[str]:

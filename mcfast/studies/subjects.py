@@ -158,7 +158,7 @@ class ControlSubject(Subject):
     def measure(self, engine: Any, row: Array, earlier: Array | None) -> Array:
         target, q, policy = self.target, engine.q(), engine.policy()
         chosen = np.arange(len(policy)) * self._env.n_actions + policy
-        v = targets.soft_values(self._env, q, q.take(chosen), self._epsilon)
+        v = targets.soft_values(engine.env, q, q.take(chosen), self._epsilon)
         self._measure_values(self._entries(q, v, np.nan), row)
         tried = (engine.counts() > self._initial_counts) & ~np.isnan(q)
         row[COVERAGE] = np.count_nonzero(tried & target.pairs) / self._pairs

@@ -125,7 +125,9 @@ def model_free_target(env: Task, method: methods.Control, gamma: float, referenc
     target = _target("the reference", reference, np.nan, env.legal, unmeasured)
     if epsilon:
         unmeasured["wrong_actions"] = "the reference is an ε-soft policy, not the optimum"
-        target = dataclasses.replace(target, v=soft_values(env, target.q, _best(target.q), epsilon))
+        target = dataclasses.replace(
+            target, v=soft_values(reference.env, target.q, _best(target.q), epsilon)
+        )
     worse = env.legal & _worse(target.q)
     return dataclasses.replace(target, wrong=None if epsilon else worse, off_target=worse)
 

@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import functools
 import pickle
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -47,7 +48,7 @@ class Outcome:
     seconds: float = 0.0
 
 
-class Stopped(BaseException):
+class Stopped(Exception):
     """The study no longer wants this work."""
 
 
@@ -60,10 +61,10 @@ def describe(error: BaseException) -> str:
 
 
 def perform(
-    design: Design, order: Order, threads: Callable[[], int], stop: threading.Event
+    design: Design, order: Order, threads: Callable[[], int], stopped: Callable[[], bool]
 ) -> Outcome:
     def heed(_: int) -> None:
-        if stop.is_set():
+        if stopped():
             raise Stopped
 
     subject, outcome, env = design.subjects[order.method], Outcome(), design.setting.env
@@ -78,6 +79,8 @@ def perform(
                     trial.advance(threads(), heed)
                     if can_pause and spell.seconds >= seconds:
                         break
+            except Stopped:
+                break  # if Dask wants the task after all, the run is simply not begun
             except Exception as error:
                 outcome.failed[run] = describe(error)
             else:
@@ -170,7 +173,17 @@ class Trial:
 def perform_remotely(version: str, design: bytes, order: bytes, threads: int) -> Outcome:
     """A worker's entry point. It unpacks nothing until the versions are known to agree."""
     check_version(version, mcfast.__version__)
-    return perform(_unpacked(design), pickle.loads(order), lambda: threads, threading.Event())
+    return perform(_unpacked(design), pickle.loads(order), lambda: threads, _cancellation())
+
+
+def _cancellation() -> Callable[[], bool]:
+    """Dask lets a cancelled task run on, and a simulator's run may take hours; so it asks."""
+    try:
+        worker = sys.modules["distributed"].get_worker()
+        task = worker.state.tasks[worker.get_current_task()]
+    except (KeyError, ValueError):  # not a Dask worker
+        return lambda: False
+    return lambda: task.state == "cancelled"
 
 
 def check_version(mine: str, workers: str | None) -> None:
