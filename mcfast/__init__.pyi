@@ -25,6 +25,9 @@ from .methods import Prediction as Prediction
 from .pi import PiEstimate as PiEstimate
 from .pi import estimate_pi as estimate_pi
 from .prediction import evaluate as evaluate
+from .recorded.prediction import evaluate_recorded as evaluate_recorded
+from .recorded.producing import play as play
+from .recorded.producing import record as record
 from .results.certificate import Certificate as Certificate
 from .results.estimate import Estimate as Estimate
 from .results.run import Run as Run

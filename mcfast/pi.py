@@ -52,12 +52,13 @@ class PiEstimate(Result):
         return pd.DataFrame([self.to_dict()], columns=["value", "stderr", "samples", "hits"])
 
     def plot(self) -> "Figure":
-        import matplotlib.pyplot as plt
+        from mcfast.plots.common import new_figure
 
-        figure, axes = plt.subplots(figsize=(6, 1.8), layout="constrained")
+        figure = new_figure(f"π from {self.samples:,} samples", (6, 1.8))
+        axes = figure.subplots()
         axes.errorbar(self.value, 0, xerr=1.96 * self.stderr, fmt="o", label="estimate, 95%")
         axes.axvline(math.pi, color="black", label="π")
-        axes.set(title=f"π from {self.samples:,} samples", yticks=[])
+        axes.set(yticks=[])
         axes.legend()
         return figure
 

@@ -4,17 +4,16 @@ Lanes play on blindly, and afterwards `_admit` keeps exactly the episodes that w
 Whether an episode is kept depends only on others, so short ones are not favoured.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .alias import Rows, locate, settle
-from .jit import Array, inline, kernel, routine, u64
+from .jit import Array, ByType, inline, kernel, routine, u64
+from .packed import LANES, ROUNDS, Cursor, Table, aim_eight, begin, refill, settle_eight
 from .rng import Random, fill, word
-from .simd import prefetch, select
-from .tape import CUT, LAST, Tape
-
-ROUNDS = 32  # steps per lane between refills of the random words
+from .simd import load, prefetch, select, store
+from .tape import CUT, INDEX_SHIFT, LAST, NEW_STATE, Tape
 
 LANE = np.dtype(
     [
@@ -28,40 +27,111 @@ LANE = np.dtype(
 )
 
 
-@kernel
-def start(rows: Rows, limit: int, rng: Random, lanes: Array) -> None:
+class Scalar(NamedTuple):
+    """Steps any number of lanes through a task of any size."""
+
+    rows: Rows
+    words: Array  # uint64: ROUNDS for each lane
+
+
+class Vector(NamedTuple):
+    """Steps LANES lanes through a packed table whose keys are the outcomes' numbers."""
+
+    table: Table
+    cursor: Cursor
+    age: Array  # uint32: the steps so far in each lane's episode
+    tags: Array  # uint32 scratch: ROUNDS rows of LANES
+
+
+def prepare(stepper: Any, limit: int, rng: Random, lanes: Array) -> None:
+    """Put every lane before an episode."""
+
+
+def advance(stepper: Any, limit: int, rng: Random, lanes: Array, tags: Array, first: int) -> None:
+    """Write ROUNDS tags for each lane, from round `first` of this call."""
+
+
+_prepare, _advance = ByType(prepare), ByType(advance)
+
+
+@_prepare.body(Scalar)
+def _prepare_scalar(stepper: Scalar, limit: int, rng: Random, lanes: Array) -> None:
     for lane in lanes:
-        lane.cell, lane.bits = locate(rows, u64(len(rows.first) - 2), word(rng))
-        lane.due, lane.filled = limit - 1, 0
+        lane.cell, lane.bits = locate(stepper.rows, u64(len(stepper.rows.first) - 2), word(rng))
+        lane.due = limit - 1
+
+
+@_advance.body(Scalar)
+def _advance_scalar(
+    stepper: Scalar, limit: int, rng: Random, lanes: Array, tags: Array, first: int
+) -> None:
+    rows, words = stepper
+    fill(rng, words, len(words))
+    for t in range(first, first + ROUNDS):
+        offset = u64((t - first) * len(lanes))
+        for i in range(u64(len(lanes))):
+            lane = lanes[i]
+            outcome = settle(rows, lane.cell, lane.bits)
+            tags[lane.cursor + u64(t)], row = outcome, outcome >> u64(32)
+            if limit:
+                due = select(outcome & u64(LAST) != u64(0), t + limit, lane.due)
+                lane.due = due
+                if due == t:
+                    tags[lane.cursor + u64(t)] |= LAST | CUT
+                    lane.due, row = t + limit, u64(len(rows.first) - 2)
+            # Finding the next cell a round early leaves time to fetch it.
+            cell, lane.bits = locate(rows, row, words[offset + i])
+            lane.cell = cell
+            prefetch(rows.cells, cell)
+
+
+@_prepare.body(Vector)
+def _prepare_vector(stepper: Vector, limit: int, rng: Random, lanes: Array) -> None:
+    begin(stepper.table, rng, stepper.cursor)
+
+
+@_advance.body(Vector)
+def _advance_vector(
+    stepper: Vector, limit: int, rng: Random, lanes: Array, tags: Array, first: int
+) -> None:
+    table, cursor, ages, fresh = stepper
+    refill(rng, cursor, ROUNDS)
+    for i in range(u64(0), u64(ROUNDS * LANES), u64(8)):
+        key, state = settle_eight(table, rng, cursor, i)
+        age = load(ages, i & u64(LANES - 1), 8) + 1
+        tag = select(age == 1, key << INDEX_SHIFT, (key << INDEX_SHIFT) | NEW_STATE)
+        tag = select(
+            state == table.n_states, tag | LAST, select(age == limit, tag | LAST | CUT, tag)
+        )
+        state = select(age == limit, table.n_states, state)
+        store(ages, i & u64(LANES - 1), select(state == table.n_states, 0, age))
+        store(fresh, i, tag)
+        aim_eight(table, cursor, i, state)
+    for i in range(u64(LANES)):
+        at = lanes[i].cursor + u64(first)
+        for t in range(u64(ROUNDS)):
+            tags[at + t] = fresh[t * u64(LANES) + i]
+
+
+@kernel
+def start(stepper: Any, limit: int, rng: Random, lanes: Array) -> None:
+    prepare(stepper, limit, rng, lanes)
 
 
 @inline
-def _step(rows: Rows, limit: Any, lanes: Array, tags: Array, t: int, words: Array) -> None:
-    """One step in every lane. Two short loops overlap their cache misses better than one."""
-    for i in range(u64(len(lanes))):
-        lane = lanes[i]
-        outcome = settle(rows, lane.cell, lane.bits)
-        tags[lane.cursor + u64(t)], lane.cell = outcome, outcome >> u64(32)
-        if limit:
-            lane.due = select(outcome & u64(LAST) != u64(0), t + limit, lane.due)
-            if lane.due == t:
-                tags[lane.cursor + u64(t)] |= LAST | CUT
-                lane.due, lane.cell = t + limit, len(rows.first) - 2
-    for i in range(u64(len(lanes))):
-        lane = lanes[i]
-        cell, lane.bits = locate(rows, lane.cell, words[i])
-        lane.cell = cell
-        prefetch(rows.cells, cell)
-        prefetch(rows.cells, cell + u64(1))  # a cell may straddle two cache lines
+def _count(tags: Array, flag: int) -> int:
+    total = np.uint32(0)  # narrow, so that a vector holds more
+    for t in range(u64(len(tags))):
+        total = np.uint32(total + (tags[t] & flag != 0))
+    return np.int64(total)  # type: ignore[return-value]
 
 
 @routine
 def _admit(tags: Array, lane: Any, rounds: int, waiting: int) -> tuple[int, int]:
     """Start a waiting episode at each new ending. Returns where whole ones end, and who waits."""
-    old, endings = lane.filled, 0
+    old = lane.filled
     lane.filled += rounds
-    for t in range(u64(old), u64(lane.filled)):
-        endings += tags[t] & LAST != 0
+    endings = _count(tags[old : lane.filled], LAST)
     if endings == 0:
         return 0, waiting
     if endings <= waiting:
@@ -78,13 +148,12 @@ def _admit(tags: Array, lane: Any, rounds: int, waiting: int) -> tuple[int, int]
 
 @kernel
 def play(
-    rows: Rows,
+    stepper: Any,
     limit: int,
     rng: Random,
     lanes: Array,
     tape: Tape,
     tags: Array,
-    words: Array,
     waiting: int,
     rounds: int,
 ) -> tuple[int, int, int]:
@@ -103,12 +172,7 @@ def play(
                 tags[base + t] = tags[base + u64(used) + t]
         lane.cursor, tape.ends[i] = base + u64(max(lane.filled, 0)), 0
     for first in range(0, rounds, ROUNDS):
-        fill(rng, words, ROUNDS * width)
-        for t in range(first, first + ROUNDS):
-            if limit:
-                _step(rows, limit, lanes, tags, t, words[(t - first) * width :])
-            else:
-                _step(rows, 0, lanes, tags, t, words[(t - first) * width :])
+        advance(stepper, limit, rng, lanes, tags, first)
     cut, unfinished = 0, -1
     for i in range(width):
         lane, row = lanes[i], tape.tags[i]
@@ -116,6 +180,5 @@ def play(
         if lane.filled >= 0:
             tape.ends[i], waiting = _admit(row, lane, rounds, waiting)
             unfinished = max(unfinished, lane.filled - tape.ends[i])
-            for t in range(u64(tape.ends[i] if limit else 0)):
-                cut += row[t] & CUT != 0
+            cut += _count(row[: tape.ends[i]], CUT) if limit else 0
     return waiting, cut, unfinished

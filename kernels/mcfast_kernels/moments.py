@@ -11,7 +11,10 @@ group's sums of (1, w, d); the K columns hold what groups of several samples add
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .jit import Array, inline, kernel, routine, u64
+from .simd import floats, load, store
 from .tape import NEW_PAIR, NEW_STATE, OPENS_EPISODE
 
 # Rows have the first PLAIN, WEIGHTED, TOTAL or GROUPED of these columns.
@@ -62,13 +65,11 @@ def start_weight(credit: Credit, ratio: float) -> float:
 
 @inline
 def add_plain(rows: Array, i: Any, count: Any, g: float) -> None:
-    n = rows[i, N]
-    if n == 0:
+    at = u64(i) * u64(PLAIN)
+    if np.float64(rows[i, N]).view(np.uint64) == 0:
         rows[i, CENTRE] = g
     d = g - rows[i, CENTRE]
-    rows[i, N] = n + count
-    rows[i, D] += count * d
-    rows[i, DD] += count * d * d
+    store(rows, at, load(rows, at, PLAIN) + floats((count, count * d, count * d * d, 0.0)))
 
 
 @inline

@@ -15,6 +15,7 @@ import numpy as np
 
 from .jit import Array, ByType, inline, kernel, u64
 from .moments import (
+    GROUPED,
     Credit,
     add_grouped,
     add_plain,
@@ -24,8 +25,20 @@ from .moments import (
     state_entry,
     state_weight,
 )
-from .simd import multiply_add
-from .tape import INDEX_SHIFT, LAST, OPENS_EPISODE, RANK, TIED, Tape
+from .simd import multiply_add, prefetch
+from .tape import (
+    AHEAD,
+    CACHED_PAIRS,
+    INDEX_SHIFT,
+    LAST,
+    NEW_STATE,
+    OPENS_EPISODE,
+    RANK,
+    TIED,
+    Tape,
+    mark_run,
+    step_ahead,
+)
 from .update import Schedule, Values, update
 
 _GOES_ON = np.array([1.0, 0.0])
@@ -73,7 +86,29 @@ def put(sink: Any, tag: Any, step: Any, ratio: float, sample: Any) -> None:
     """Take the sample (x, w, scale, plain return) of a step."""
 
 
-_put = ByType(put)
+def expect(sink: Any, step: Any) -> None:
+    """Ask the cache for the rows that a step will most likely add to."""
+
+
+_put, _expect = ByType(put), ByType(expect)
+
+
+@_expect.body(PlainCells)
+@_expect.body(WeightedCells)
+def _expect_cell(sink: Any, step: Any) -> None:
+    prefetch(sink.rows, _cell(sink, u64(NEW_STATE), step) * u64(sink.rows.shape[1]))
+
+
+@_expect.body(Entries)
+def _expect_entries(sink: Entries, step: Any) -> None:
+    for entry in u64(step.pair), state_entry(sink.credit, step.state):
+        prefetch(sink.rows, entry * u64(GROUPED))
+        prefetch(sink.rows, entry * u64(GROUPED) + u64(GROUPED - 1))
+
+
+@_expect.body(InOrder)
+def _expect_value(sink: InOrder, step: Any) -> None:
+    prefetch(sink.values.value, step.pair)
 
 
 @inline
@@ -128,12 +163,16 @@ def _put_in_order(sink: InOrder, tag: Any, step: Any, ratio: float, sample: Any)
 
 
 @inline
-def _sweep(tags: Array, steps: Array, ratios: Any, discount: Discount, sink: Any) -> None:
+def _sweep(
+    tags: Array, steps: Array, ratios: Any, discount: Discount, sink: Any, large: bool
+) -> None:
     gamma, beta, per_decision = discount
     g, x, w, ratio = 0.0, 0.0, 1.0, 1.0
     scale, unit = 0.0, 1.0  # x and w are in units of 2^scale, in which 1 is `unit`
     for back in range(u64(len(tags))):
         t = u64(len(tags) - 1) - back
+        if large:
+            expect(sink, step_ahead(tags, steps, t, -AHEAD))
         tag = u64(tags[t])
         index = tag >> u64(INDEX_SHIFT)
         step = steps[index]
@@ -157,10 +196,19 @@ def _sweep(tags: Array, steps: Array, ratios: Any, discount: Discount, sink: Any
 
 
 @kernel
-def accumulate(tape: Tape, ratios: Any, discount: Discount, sink: Any) -> None:
-    """Put every step of a tape. `ratios` has π/b for each of `tape.steps`, or is None."""
+def accumulate(tape: Tape, seen: Any, ratios: Any, discount: Discount, sink: Any) -> None:
+    """Put every step of a tape, marking repeats first unless `seen` is None.
+
+    `ratios` has π/b for each of `tape.steps`, or is None.
+    """
     for lane in range(len(tape.ends)):
-        _sweep(tape.tags[lane][: tape.ends[lane]], tape.steps, ratios, discount, sink)
+        tags = tape.tags[lane][: tape.ends[lane]]
+        if seen is not None:  # lane by lane, so that the sweep finds its records in the cache
+            mark_run(tags, tape.steps, *seen)
+        if len(sink.rows) > 4 * CACHED_PAIRS:
+            _sweep(tags, tape.steps, ratios, discount, sink, True)
+        else:
+            _sweep(tags, tape.steps, ratios, discount, sink, False)
 
 
 @kernel
@@ -169,5 +217,5 @@ def accumulate_in_order(tape: Tape, ratios: Any, discount: Discount, sink: Any) 
     tags, start = tape.tags[0], 0
     for t in range(tape.ends[0]):
         if tags[t] & LAST:
-            _sweep(tags[start : t + 1], tape.steps, ratios, discount, sink)
+            _sweep(tags[start : t + 1], tape.steps, ratios, discount, sink, False)
             start = t + 1

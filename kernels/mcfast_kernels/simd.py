@@ -2,7 +2,7 @@
 
 LLVM's vectoriser turns a select before a store back into a branch, which a random card then
 mispredicts. These few operations say what is meant, and LLVM maps them to any processor.
-Vectors hold unsigned integers; a scalar operand is cast to the vector's element type.
+Integer vectors are unsigned; a scalar operand is cast to the vector's element type.
 """
 
 import operator
@@ -42,11 +42,27 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, vector: Vect
 def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
     if isinstance(kind, Vector):
         return value
-    scalar = context.cast(builder, value, kind, vector.element)
-    spread = context.get_value_type(vector)(ir.Undefined)
-    for lane in range(vector.width):
-        spread = builder.insert_element(spread, scalar, ir.IntType(32)(lane))
-    return spread
+    return _pack(context, builder, [(value, kind)] * vector.width, vector)
+
+
+def _pack(context: Any, builder: Any, scalars: Any, vector: Vector) -> Any:
+    packed = context.get_value_type(vector)(ir.Undefined)
+    for lane, (value, kind) in enumerate(scalars):
+        scalar = context.cast(builder, value, kind, vector.element)
+        packed = builder.insert_element(packed, scalar, ir.IntType(32)(lane))
+    return packed
+
+
+@intrinsic
+def floats(_: Any, scalars: Any) -> Any:
+    """A vector of float64 from a tuple of numbers."""
+    vector = Vector(types.float64, len(scalars))
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, args[0])
+        return _pack(context, builder, zip(values, scalars, strict=True), vector)
+
+    return vector(scalars), codegen
 
 
 @intrinsic(prefer_literal=True)
@@ -190,7 +206,8 @@ def _define(function: Any, instruction: str) -> None:
             other = _spread(context, builder, args[1], right, left)
             if compares:
                 return builder.icmp_unsigned(instruction, args[0], other)
-            return getattr(builder, instruction)(args[0], other)
+            prefix = "f" if isinstance(left.element, types.Float) else ""
+            return getattr(builder, prefix + instruction)(args[0], other)
 
         return (Vector(types.boolean, left.width) if compares else left)(left, right), codegen
 

@@ -5,11 +5,11 @@ STEP records, and its low bits are the flags below. An entry that is no decision
 ending at the deal, names the pair and the state one past the real ones.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import Array, kernel, u64
+from .jit import Array, inline, kernel, u64
 from .simd import prefetch
 
 STEP = np.dtype([("reward", np.float64), ("pair", np.uint32), ("state", np.uint32)], align=True)
@@ -22,6 +22,9 @@ TIED = 8  # on an opening step: this episode is correlated with the one before i
 CUT = 16  # with LAST: by a step limit
 INDEX_SHIFT = 5
 
+CACHED_PAIRS = 2**13  # larger tables leave the cache, so passes ask for their rows
+AHEAD = 16  # this many steps early
+
 
 class Tape(NamedTuple):
     tags: Array  # uint32 (lanes, capacity)
@@ -29,36 +32,45 @@ class Tape(NamedTuple):
     steps: Array  # STEP
 
 
-@kernel
-def localize(tape: Tape, local: Array) -> None:
-    """Copy the tape's records into `local` in order, and point its tags there.
-
-    Scattered over a large task they would miss the cache again in every later pass.
-    """
-    index = u64(0)
-    for lane in range(len(tape.ends)):
-        tags, end = tape.tags[lane], u64(tape.ends[lane])
-        for t in range(end):
-            prefetch(tape.steps, tags[min(t + u64(32), end - u64(1))] >> INDEX_SHIFT)
-            local[index] = tape.steps[u64(tags[t]) >> u64(INDEX_SHIFT)]
-            tags[t] = index << u64(INDEX_SHIFT) | u64(tags[t]) & u64(2**INDEX_SHIFT - 1)
-            index += u64(1)
+@inline
+def step_ahead(tags: Array, steps: Array, t: Any, stride: int) -> Any:
+    """The record `stride` steps on, having asked the cache for the one twice as far."""
+    near, far = u64(np.int64(t) + stride), u64(np.int64(t) + 2 * stride)
+    prefetch(steps, tags[min(far, u64(len(tags) - 1))] >> INDEX_SHIFT)
+    return steps[u64(tags[min(near, u64(len(tags) - 1))]) >> u64(INDEX_SHIFT)]
 
 
-@kernel
-def mark_repeats(tape: Tape, state_seen: Array, pair_seen: Array, clock: Array) -> None:
+@inline
+def _mark(tags: Array, steps: Array, seen: Any, episode: Any, large: bool) -> Any:
+    state_seen, pair_seen = seen
+    for t in range(u64(len(tags))):
+        if large:
+            coming = step_ahead(tags, steps, t, AHEAD)
+            prefetch(state_seen, coming.state)
+            prefetch(pair_seen, coming.pair)
+        tag = u64(tags[t])
+        step = steps[tag >> u64(INDEX_SHIFT)]
+        state, pair = step.state, step.pair
+        episode += u64(tag & u64(RANK) == u64(OPENS_EPISODE))
+        tag = tag + u64(2) - u64(u64(state_seen[state]) < episode)
+        tags[t] = tag - u64(u64(pair_seen[pair]) < episode)
+        state_seen[state] = pair_seen[pair] = episode
+    return episode
+
+
+@inline
+def mark_run(tags: Array, steps: Array, state_seen: Array, pair_seen: Array, clock: Array) -> None:
     """Rank each step by whether its episode has met its state, and its pair, before.
 
     The `seen` arrays hold the last episode to meet each, by the count in `clock[0]`.
     """
-    episode = clock[0]
+    if len(pair_seen) > CACHED_PAIRS:
+        clock[0] = _mark(tags, steps, (state_seen, pair_seen), u64(clock[0]), True)
+    else:
+        clock[0] = _mark(tags, steps, (state_seen, pair_seen), u64(clock[0]), False)
+
+
+@kernel
+def mark_repeats(tape: Tape, state_seen: Array, pair_seen: Array, clock: Array) -> None:
     for lane in range(len(tape.ends)):
-        tags = tape.tags[lane][: tape.ends[lane]]
-        for t in range(u64(len(tags))):
-            tag = u64(tags[t])
-            step = tape.steps[tag >> u64(INDEX_SHIFT)]
-            state, pair = step.state, step.pair
-            episode += tag & u64(RANK) == u64(OPENS_EPISODE)
-            tags[t] = tag + u64(state_seen[state] == episode) + u64(pair_seen[pair] == episode)
-            state_seen[state] = pair_seen[pair] = episode
-    clock[0] = episode
+        mark_run(tape.tags[lane][: tape.ends[lane]], tape.steps, state_seen, pair_seen, clock)

@@ -21,10 +21,11 @@ from mcfast_kernels.online import EPISODES, STEPS, TRUNCATED
 
 ROUND_SHARE = 1 / 8  # of the episodes so far
 SMALLEST_ROUND = 64
-FORGETTING = 3  # a return from episode m counts (m / n)^3 at episode n
+FORGETTING = 4  # a return from episode m counts (m / n)^4 at episode n
 SIGNIFICANT = 3  # standard errors
 HASTE = 1e-5  # a discount that tells dawdling from progress where both are worth the same
 SMALLEST_TRIAL = 16
+TIME_MATTERS = 0.002, 0.95  # between these shares of episodes cut by the task's step limit
 
 
 class AdaptiveLearner(Learner):
@@ -41,9 +42,9 @@ class AdaptiveLearner(Learner):
             (env.model.reward[env.model.next < env.n_states] == 0).any()
         )
         self._haste = HASTE if self._loops and free_steps and self.gamma == 1 else 0.0
-        # A step limit makes returns depend on the time left.
-        self._timed = env.max_steps is not None and self.cap == env.max_steps
-        # Q, less what all of a state's actions gained or lost together as the policy changed.
+        self._limited = env.max_steps is not None and self.cap == env.max_steps
+        self._cut_share = np.ones(1)  # of the last episodes from the task's own start
+        # Q, less what all of a state's actions gain or lose together with the time left.
         self._preference, self._squares = np.zeros((2, *env.legal.shape))
         self._champion = np.full(env.n_states, -1)
         self._champion_trial = np.zeros(4)
@@ -61,13 +62,14 @@ class AdaptiveLearner(Learner):
                 self._try_greedy(goal, threads, report)
 
     def _job(self, policy: Array, exploring: Array | None = None, visits: str = "") -> Job:
-        # Under a limit, only these rules give a state's actions the same time left.
-        timed = "every" if exploring is None else "initial"
+        if not visits and self._limited and TIME_MATTERS[0] < self._cut_share[0] < TIME_MATTERS[1]:
+            # Only these rules give all of a state's actions the same time left.
+            visits = "every" if exploring is None else "initial"
         return Job(
             self.env,
             policy,
             gamma=self.gamma - self._haste,
-            visits=visits or (timed if self._timed else "first"),
+            visits=visits or "first",
             start=self.start if exploring is None else None,
             exploring=exploring,
             limit=self.cap,
@@ -90,15 +92,16 @@ class AdaptiveLearner(Learner):
         mean = np.nan_to_num(layout.q(tables.values(True)))
         q, count, weight = (table.reshape(n.shape) for table in self.agent.values)
         count += n
+        if job.exploring is None:
+            self._cut_share[0] = tables.truncated / episodes
 
         gap = np.where(n > 0, mean - self._preference, 0)
-        trust = _divide(weight * n, weight + n)
-        drift = _divide((trust * gap).sum(1, keepdims=True), trust.sum(1, keepdims=True))
-        self._preference += drift
-        gap = np.where(n > 0, gap - drift, 0)
-        noise = _divide(squares, n * n) + _divide(self._squares, weight * trust)
+        if job.visits != "first":
+            trust = _divide(weight * n, weight + n)
+            drift = _divide((trust * gap).sum(1, keepdims=True), trust.sum(1, keepdims=True))
+            self._preference += drift
+            gap = np.where(n > 0, gap - drift, 0)
         fade = np.where(n > 0, (before / self.episodes) ** FORGETTING, 1.0)
-        fade[(n > 1) & (gap * gap > SIGNIFICANT**2 * noise)] /= 10
         weight *= fade
         share = _divide(n, weight + n)
         self._squares[:] = fade * self._squares + squares + gap * gap * weight * share
@@ -134,7 +137,7 @@ class AdaptiveLearner(Learner):
             if episodes:
                 tables = self.sample(job, episodes, threads, report)
                 mean, squares = tables.values(True)[-1], tables.residual_squares()[-1]
-                lost = tables.truncated > 0 and not self._timed
+                lost = tables.truncated > 0 and not self._limited
                 trial = mean, squares / episodes, episodes, lost
                 if self._champion[0] >= 0 and self._is_worse(*trial):
                     return
@@ -153,7 +156,13 @@ class AdaptiveLearner(Learner):
         return np.where((self._champion >= 0) & legal, self._champion, self._greedy())
 
     def _arrays(self) -> list[Array]:
-        mine = [self._preference, self._squares, self._champion, self._champion_trial]
+        mine = [
+            self._preference,
+            self._squares,
+            self._cut_share,
+            self._champion,
+            self._champion_trial,
+        ]
         return super()._arrays() + mine
 
     def sample(self, job: Job, episodes: int, threads: int, report: Report | None) -> Tables:

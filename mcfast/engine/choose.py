@@ -5,6 +5,7 @@ from typing import Any
 from mcfast.engine import tabular
 from mcfast.engine.compact import CompactSampler
 from mcfast.engine.job import Job
+from mcfast.engine.lanes import LaneSampler
 from mcfast.engine.sampler import Sampler, TapeSampler
 from mcfast.envs.tabular import tabular_task
 from mcfast.envs.task import Task
@@ -20,7 +21,7 @@ def sampler_for(job: Job) -> Sampler:
 
 def player_for(job: Job) -> TapeSampler:
     tabular_task(job.env, "playing episodes")
-    return tabular.LaneSampler(job)
+    return LaneSampler(job)
 
 
 def world_for(env: Task) -> Any:

@@ -16,7 +16,7 @@ from mcfast.engine.threads import Report, run_blocks
 from mcfast.schedules import step_schedule
 from mcfast_kernels import moments, returns
 from mcfast_kernels.rng import Random
-from mcfast_kernels.tape import NEW_STATE, REPEAT, Tape, mark_repeats
+from mcfast_kernels.tape import NEW_STATE, REPEAT, Tape
 from mcfast_kernels.update import Values
 
 SLOW_EPISODE = 2**14  # steps; episodes this long on average can keep a kernel busy for seconds
@@ -42,8 +42,8 @@ class Sampler(abc.ABC):
 
     def block_size(self, episodes: int) -> int:
         """Enough blocks to share among threads, each worth the cost of adding up its table."""
-        least = max(2**17, 32 * self.job.env.legal.size, 512 * self.episode_cost)
-        steps = max(least, min(2**22, episodes * self.episode_cost / 32))
+        least = max(2**19, 128 * self.job.env.legal.size, 512 * self.episode_cost)
+        steps = max(least, min(2**22, episodes * self.episode_cost / 16))
         return max(1, int(min(steps, 2**23) / self.episode_cost))
 
     def sample(
@@ -110,7 +110,7 @@ class Scatter:
         slots = job.env.legal.size + 1
         self._seen = None
         if repeats and job.visits == "first":
-            self._seen = [np.zeros(n, np.int64) for n in (job.env.n_states + 1, slots, 1)]
+            self._seen = tuple(np.zeros(n, np.int64) for n in (job.env.n_states + 1, slots, 1))
         cells = (1 + (REPEAT if self._seen else NEW_STATE)) * slots
         self._sink: Any
         if grouped or (repeats and job.visits == "every"):
@@ -126,9 +126,7 @@ class Scatter:
 
     def add(self, played: Played) -> None:
         tape, ratios, truncated = played
-        if self._seen:
-            mark_repeats(tape, *self._seen)
-        returns.accumulate(tape, ratios, self._job.discount, self._sink)
+        returns.accumulate(tape, self._seen, ratios, self._job.discount, self._sink)
         if self._in_order:
             returns.accumulate_in_order(tape, ratios, self._job.discount, self._in_order)
         self._drawn += int(tape.ends.sum())

@@ -1,32 +1,23 @@
-"""Playing a tabular task: its alias tables, and the sampler that serves every job."""
+"""A tabular task as the alias tables that kernels draw from."""
 
 import functools
-import itertools
-import threading
 import weakref
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
 from mcfast.checks import Array
 from mcfast.engine.job import Job
-from mcfast.engine.sampler import SLOW_EPISODE, Played, TapeSampler
-from mcfast.engine.streams import Streams
 from mcfast.envs.tabular import TabularMDP
-from mcfast.envs.task import MAX_EPISODE_STEPS
-from mcfast_kernels import alias, lanes
-from mcfast_kernels.alias import Rows
+from mcfast_kernels import alias, packed
+from mcfast_kernels.alias import CELL, Rows
 from mcfast_kernels.online import Transitions
-from mcfast_kernels.rng import Random
-from mcfast_kernels.tape import LAST, STEP, Tape, localize
+from mcfast_kernels.tape import STEP
 
 T = TypeVar("T")
 
-LANES = 32
-STEPS_PER_CALL = 2**17  # keeps a tape within the processor's cache
-CACHED_STEPS = 2**17  # more records than this do not fit there
-PILOT_EPISODES = 16
+MAX_PACKED_CELLS = 2**17  # past this, padded rows leave the cache and take long to build
 
 
 def per_task(function: Callable[[TabularMDP], T]) -> Callable[[TabularMDP], T]:
@@ -44,7 +35,7 @@ def per_task(function: Callable[[TabularMDP], T]) -> Callable[[TabularMDP], T]:
 
 def alias_rows(first: Array, weight: Array, outcomes: Array) -> Rows:
     """Alias tables in which row i picks among `outcomes[first[i] : first[i + 1]]`."""
-    rows = Rows(first, np.empty(len(weight), alias.CELL))
+    rows = Rows(first, np.empty(len(weight), CELL))
     rows.cells["own"] = outcomes
     alias.build(rows, weight.astype(np.float64), np.empty(len(weight), np.int64))
     return rows
@@ -72,78 +63,36 @@ def step_records(env: TabularMDP) -> Array:
 def folded_rows(env: TabularMDP, job: Job) -> tuple[Rows, Array]:
     """Each row's outcomes under the acting policy, and their weights, before any aliasing."""
     most = 2 * len(env.model.next)
-    rows = Rows(np.empty(env.n_states + 2, np.int64), np.empty(most, alias.CELL))
+    rows = Rows(np.empty(env.n_states + 2, np.int64), np.empty(most, CELL))
     weight = np.empty(most)
     alias.fold_policy(env.model, job.acting.ravel(), job.opening, rows, weight)
     return rows, weight
 
 
-class LaneSampler(TapeSampler):
-    def __init__(self, job: Job) -> None:
-        super().__init__(job)
-        env: Any = job.env
-        self._rows, weight = folded_rows(env, job)
-        alias.build(self._rows, weight, np.empty(len(weight), np.int64))
-        self._steps = step_records(env)
-        self._ratios = None if job.behavior is None else job.ratio[env.outcome_pair]
-        self.repeats = not env.graph.acyclic
-        self.episode_cost = self._mean_length()
-
-    def _mean_length(self) -> float:
-        """From a few episodes on a fixed stream, which only size the blocks."""
-        rng, steps, endings = Random(_pilot_stream().state.copy()), 0, 0
-        for played in self._play(rng, PILOT_EPISODES, 1, 64):
-            tags = played.tape.tags[0, : played.tape.ends[0]]
-            steps, endings = steps + len(tags), endings + np.count_nonzero(tags & LAST)
-            if played.tape.tags.size > PILOT_EPISODES * SLOW_EPISODE * 2:
-                return 4.0 * SLOW_EPISODE
-        return steps / endings
-
-    def tapes(
-        self, rng: Random, episodes: int, stop: threading.Event, in_order: bool
-    ) -> Iterator[Played]:
-        alone = in_order or self.episode_cost >= SLOW_EPISODE
-        width = 1 if alone else min(LANES, 1 + episodes // 8)
-        tapes = self._play(rng, episodes, width, self.episode_cost)
-        return itertools.takewhile(lambda _: not stop.is_set(), tapes)
-
-    def _play(self, rng: Random, episodes: int, width: int, length: float) -> Iterator[Played]:
-        limit, most = self.job.limit or 0, STEPS_PER_CALL // width
-        state, words = np.empty(width, lanes.LANE), np.empty(lanes.ROUNDS * width, np.uint64)
-        lanes.start(self._rows, limit, rng, state)
-        # A capacity that is no power of two spreads the lanes over the cache's sets.
-        tape = Tape(np.empty((width, 2 * most + 16), np.uint32), np.zeros(width, int), self._steps)
-        large = len(self._steps) > CACHED_STEPS and self._ratios is None
-        local = np.empty(2 * STEPS_PER_CALL, STEP) if large else None
-        waiting, unfinished = episodes - width, 0
-        while unfinished >= 0:
-            expected = unfinished + length * (waiting / width + 2)
-            rounds = lanes.ROUNDS * (1 + int(min(expected, most - 1)) // lanes.ROUNDS)
-            if unfinished + rounds > tape.tags.shape[1]:
-                tape = _longer(tape, state["filled"])
-            waiting, cut, unfinished = lanes.play(
-                self._rows, limit, rng, state, tape, tape.tags.ravel(), words, waiting, rounds
-            )
-            if local is None or tape.ends.sum() > len(local):
-                yield Played(tape, self._ratios, cut)
-            else:
-                localize(tape, local)
-                yield Played(tape._replace(steps=local), None, cut)
+@per_task
+def packed_row_bits(env: TabularMDP) -> int | None:
+    """How wide a packed table's rows must be; None if the task is too large for one."""
+    model = env.model
+    if env.n_states >= 2**packed.STATE_BITS or len(model.next) > 2**packed.COLUMN_BITS:
+        return None
+    bits = int(np.diff(model.first[: -1 : env.n_actions]).max() - 1).bit_length()
+    return bits if env.n_states << bits <= MAX_PACKED_CELLS else None
 
 
-def _longer(tape: Tape, filled: Array) -> Tape:
-    width, capacity = tape.tags.shape
-    if capacity > MAX_EPISODE_STEPS + STEPS_PER_CALL:
-        raise ValueError(
-            f"an episode went on past the limit of {MAX_EPISODE_STEPS:,} steps; "
-            "set a step limit with env.with_max_steps(n)"
-        )
-    tags = np.empty((width, min(2 * capacity, MAX_EPISODE_STEPS + 2 * STEPS_PER_CALL)), np.uint32)
-    for lane, count in enumerate(filled.clip(0)):
-        tags[lane, :count] = tape.tags[lane, :count]
-    return tape._replace(tags=tags)
+def packed_table(env: TabularMDP, job: Job, keys: Array) -> packed.Table:
+    """The acting policy's table, with the uint32 `keys[0]` for opening steps and else `keys[1]`."""
+    rows, weight = folded_rows(env, job)
+    row_bits = packed_row_bits(env)
+    assert row_bits is not None
+    start_width = 1 << int(rows.first[-1] - rows.first[-2] - 1).bit_length()
+    size, widest = (env.n_states << row_bits) + start_width, max(start_width, 1 << row_bits)
+    cells, rest = np.zeros((size, 2), np.uint32), np.empty(size, np.uint64)
+    table = packed.Table(cells, rest, row_bits, env.n_states)
+    work = Rows(np.empty(widest, np.int64), np.empty(widest, CELL))
+    packed.pack(rows, weight, keys, table, work, np.empty(widest))
+    return table
 
 
-@functools.cache
-def _pilot_stream() -> Random:
-    return Streams(0, used=2**40).take()
+def new_cursor() -> packed.Cursor:
+    words = np.empty(packed.ROUNDS * packed.LANES // 2, np.uint64)
+    return packed.Cursor(np.empty(2 * packed.LANES, np.uint32), words, words.view(np.uint32))

@@ -31,11 +31,11 @@ class Graph:
 
     def can_reach(self, allowed: Array, goals: Array) -> Array:
         """The states from which allowed actions can lead to `goals`, those included."""
-        return self._spread(self._backward, allowed, np.r_[~goals, 1])
+        return self._spread(self.backward, allowed, np.r_[~goals, 1])
 
     def can_end(self, allowed: Array) -> Array:
         """The states from which allowed actions can end the episode."""
-        return self._spread(self._backward, allowed, np.r_[np.ones(len(allowed)), 0])
+        return self._spread(self.backward, allowed, np.r_[np.ones(len(allowed)), 0])
 
     @functools.cached_property
     def can_loop(self) -> bool:
@@ -43,10 +43,11 @@ class Graph:
         if self.acyclic:
             return False
         legal = np.diff(self._model.first[:-1]).reshape(self._model.n_states, -1) > 0
-        return not self._spread(self._backward, legal, np.r_[legal.sum(axis=1), 0]).all()
+        return not self._spread(self.backward, legal, np.r_[legal.sum(axis=1), 0]).all()
 
     @functools.cached_property
-    def _backward(self) -> tuple[Array, Array, Array]:
+    def backward(self) -> tuple[Array, Array, Array]:
+        """The edges into each state and into the end: offsets, pairs, and the pairs' states."""
         model = self._model
         pair = self._pair[np.argsort(model.next, kind="stable")]
         first = np.cumsum(np.r_[0, np.bincount(model.next, minlength=model.n_states + 1)])

@@ -61,10 +61,13 @@ class Task:
     def _rows(self) -> dict[Hashable, int]:
         return {label: row for row, label in enumerate(self.states)}
 
+    def __contains__(self, label: Any) -> bool:
+        return label in self._rows
+
     def index(self, label: Any) -> int:
         """The table row of the state with this label."""
         try:
-            return self._rows[_plain(label)]
+            return self._rows[plain_label(label)]
         except (KeyError, TypeError):
             raise ValueError(
                 f"unknown state {label!r}: the states of {self.name} run from "
@@ -144,14 +147,14 @@ def step_limit(max_steps: float | None) -> int | None:
 def _labels(name: str, labels: Sequence[Any], count: int) -> tuple[Any, ...]:
     if len(labels) != count:
         raise ValueError(f"{name} must have {count:,} entries, not {len(labels):,}")
-    return tuple(map(_plain, labels))
+    return tuple(map(plain_label, labels))
 
 
-def _plain(label: Any) -> Any:
+def plain_label(label: Any) -> Any:
     """Python's own types in place of NumPy's, and tuples in place of lists."""
     if isinstance(label, np.generic | np.ndarray):
         label = label.tolist()
-    return tuple(map(_plain, label)) if isinstance(label, list | tuple) else label
+    return tuple(map(plain_label, label)) if isinstance(label, list | tuple) else label
 
 
 def _texts(labels: Sequence[Any]) -> list[str]:

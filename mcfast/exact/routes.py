@@ -62,5 +62,5 @@ def _search(env: TabularMDP, allowed: Array, needed: Array) -> Array:
     """Nodes in the order that a backward search reaches them; see `spread`."""
     needed = needed.astype(np.int64)
     queue = np.empty_like(needed)
-    spread(*env.graph._backward, np.r_[allowed.ravel(), 0].astype(np.uint8), needed, queue)
+    spread(*env.graph.backward, np.r_[allowed.ravel(), 0].astype(np.uint8), needed, queue)
     return queue[: np.count_nonzero(needed == 0)]

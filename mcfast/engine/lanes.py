@@ -1,0 +1,111 @@
+"""The sampler that serves every job on a tabular task."""
+
+import functools
+import itertools
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mcfast.checks import Array
+from mcfast.engine.job import Job
+from mcfast.engine.sampler import SLOW_EPISODE, Played, TapeSampler
+from mcfast.engine.streams import Streams
+from mcfast.engine.tabular import (
+    folded_rows,
+    new_cursor,
+    packed_row_bits,
+    packed_table,
+    step_records,
+)
+from mcfast.envs.task import MAX_EPISODE_STEPS
+from mcfast_kernels import alias, lanes, packed
+from mcfast_kernels.rng import Random
+from mcfast_kernels.tape import LAST, Tape
+
+LANES = 32
+STEPS_PER_CALL = 2**17  # keeps a tape within the processor's cache
+PILOT_EPISODES = 16
+
+
+class LaneSampler(TapeSampler):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        env: Any = job.env
+        self._rows, weight = folded_rows(env, job)
+        alias.build(self._rows, weight, np.empty(len(weight), np.int64))
+        self._steps = step_records(env)
+        self._ratios = None if job.behavior is None else job.ratio[env.outcome_pair]
+        self.repeats = not env.graph.acyclic
+        self.episode_cost = self._mean_length()
+
+    def _mean_length(self) -> float:
+        """From a few episodes on a fixed stream, which only size the blocks."""
+        rng, steps, endings = Random(_pilot_stream().state.copy()), 0, 0
+        for played in self._play(self._scalar(1), rng, PILOT_EPISODES, 1, 64):
+            tags = played.tape.tags[0, : played.tape.ends[0]]
+            steps, endings = steps + len(tags), endings + np.count_nonzero(tags & LAST)
+            if played.tape.tags.size > PILOT_EPISODES * SLOW_EPISODE * 2:
+                return 4.0 * SLOW_EPISODE
+        return steps / endings
+
+    def tapes(
+        self, rng: Random, episodes: int, stop: threading.Event, in_order: bool
+    ) -> Iterator[Played]:
+        env: Any = self.job.env
+        alone = in_order or self.episode_cost >= SLOW_EPISODE
+        width = 1 if alone else min(LANES, 1 + episodes // 8)
+        stepper: Any = self._scalar(width)
+        fits = len(self._steps) <= 2**packed.KEY_BITS and packed_row_bits(env) is not None
+        if fits and not alone and episodes >= max(8 * packed.LANES, 2**16 / self.episode_cost):
+            width = packed.LANES
+            age, tags = np.zeros(width, np.uint32), np.empty(packed.ROUNDS * width, np.uint32)
+            stepper = lanes.Vector(self._packed, new_cursor(), age, tags)
+        tapes = self._play(stepper, rng, episodes, width, self.episode_cost)
+        return itertools.takewhile(lambda _: not stop.is_set(), tapes)
+
+    def _scalar(self, width: int) -> lanes.Scalar:
+        return lanes.Scalar(self._rows, np.empty(packed.ROUNDS * width, np.uint64))
+
+    @functools.cached_property
+    def _packed(self) -> packed.Table:
+        env: Any = self.job.env
+        return packed_table(env, self.job, np.tile(np.arange(len(self._steps), dtype="u4"), (2, 1)))
+
+    def _play(
+        self, stepper: Any, rng: Random, episodes: int, width: int, length: float
+    ) -> Iterator[Played]:
+        limit, most = self.job.limit or 0, STEPS_PER_CALL // width
+        state = np.zeros(width, lanes.LANE)
+        lanes.start(stepper, limit, rng, state)
+        # A capacity that is no power of two spreads the lanes over the cache's sets.
+        tape = Tape(np.empty((width, 2 * most + 16), np.uint32), np.zeros(width, int), self._steps)
+        waiting, unfinished = episodes - width, 0
+        while unfinished >= 0:
+            expected = unfinished + length * (waiting / width + 2)
+            rounds = packed.ROUNDS * (1 + int(min(expected, most - 1)) // packed.ROUNDS)
+            if unfinished + rounds > tape.tags.shape[1]:
+                tape = _longer(tape, state["filled"])
+            waiting, cut, unfinished = lanes.play(
+                stepper, limit, rng, state, tape, tape.tags.ravel(), waiting, rounds
+            )
+            yield Played(tape, self._ratios, cut)
+
+
+def _longer(tape: Tape, filled: Array) -> Tape:
+    width, capacity = tape.tags.shape
+    if capacity > MAX_EPISODE_STEPS + STEPS_PER_CALL:
+        raise ValueError(
+            f"an episode went on past the limit of {MAX_EPISODE_STEPS:,} steps; "
+            "set a step limit with env.with_max_steps(n)"
+        )
+    tags = np.empty((width, min(2 * capacity, MAX_EPISODE_STEPS + 2 * STEPS_PER_CALL)), np.uint32)
+    for lane, count in enumerate(filled.clip(0)):
+        tags[lane, :count] = tape.tags[lane, :count]
+    return tape._replace(tags=tags)
+
+
+@functools.cache
+def _pilot_stream() -> Random:
+    return Streams(0, used=2**40).take()

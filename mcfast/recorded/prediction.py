@@ -1,0 +1,150 @@
+"""Prediction from recorded episodes, through the same kernels as played ones."""
+
+import dataclasses
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from mcfast import checks
+from mcfast.checks import Array
+from mcfast.engine.job import Job, check_covers, check_estimator
+from mcfast.engine.sampler import Played, Scatter
+from mcfast.engine.tables import Layout, Tables
+from mcfast.envs.task import Task, checked_task
+from mcfast.policies import policy_table
+from mcfast.recorded.labels import NO_DECISION, States, actions_of, grown
+from mcfast.recorded.rows import Rows, whole_episodes
+from mcfast.results.estimate import Estimate
+from mcfast.schedules import Decay
+from mcfast_kernels import recorded
+from mcfast_kernels.tape import INDEX_SHIFT, STEP, Tape
+
+TAPE_ROWS = 2**15
+
+
+def evaluate_recorded(
+    episodes: Any,
+    policy: Any = None,
+    *,
+    env: Task | None = None,
+    gamma: float = 1.0,
+    visits: str = "first",
+    behavior: Any = None,
+    weighting: str | None = None,
+    step_size: float | Decay | None = None,
+) -> Estimate:
+    """Estimate V and Q from episodes that were played elsewhere.
+
+    Args:
+        episodes: A DataFrame or a dict of arrays, or an iterable of them, with a row per step in
+            the order of play: `episode`, `state` (any label), `action` (a number from 0) and the
+            `reward` that followed. Optional columns are the behaviour's `probability` of the
+            action, and `done`, `terminated` and `truncated`, which let endings be checked.
+        policy: The target, for off-policy prediction. Without one, the policy that played.
+        env: A task whose rows, legal actions and plots to use. Without one, rows are the states
+            seen, in sorted order; small whole numbers are their own rows.
+        behavior: The policy that played, in place of a `probability` column.
+
+    The other options are those of `evaluate`.
+    """
+    if policy is None and (behavior is not None or weighting is not None):
+        raise ValueError("behavior and weighting have no meaning without a target policy")
+    weighting = check_estimator(policy is not None, weighting, visits, step_size)
+    gamma = checks.number("gamma", gamma, 0, 1)
+    policies = [given for given in (policy, behavior) if given is not None]
+    if env is not None:
+        checked_task(env)
+    elif any(isinstance(given, str) for given in policies):
+        raise ValueError("a policy by name needs env, to know every state's actions")
+    job: Any = None
+    for rows in whole_episodes(episodes):
+        actions = actions_of(rows, env)
+        states = States(rows, actions)
+        task = env or grown(job and job.env, states, actions, policies)
+        if job is None or task is not job.env:
+            target = None if policy is None else policy_table(task, policy)
+            acting = None if behavior is None else policy_table(task, behavior, "behavior")
+            wider = Job(task, target, None, weighting, gamma, visits, step_size=step_size)
+            tables: Tables = Tables.empty(wider) if job is None else _moved(tables, job.env, wider)  # noqa: F821
+            job = wider
+        _add(job, tables, rows, states.rows_in(task, rows, actions), actions, acting)
+    # The same recording gives the same sums, which is how `merge` knows to refuse it.
+    identity = hashlib.sha256(tables.sums[:-1].tobytes()).hexdigest()
+    return Estimate(job=job, tables=tables, seed=None, streams={identity: 0})
+
+
+def _add(
+    job: Job, tables: Tables, rows: Rows, state: Array, action: Array, behavior: Array | None
+) -> None:
+    env, last = job.env, rows["last"]
+    if not env.legal.all():
+        legal = env.legal[state, action] | (action == NO_DECISION)
+        rows.require(legal, "action {} is illegal in this state", "action")
+    if action.min() == NO_DECISION:
+        alone = last & np.append(True, last[:-1])
+        rows.require(alone | (action != NO_DECISION), "action -1 must be its episode's only row")
+    ratios = _ratios(job, rows, state, action, behavior)
+    scatter = Scatter(job, True, ratios is not None, tables.ordered)
+    ends, start = np.flatnonzero(last) + 1, 0
+    tape = _blank(2 * TAPE_ROWS)
+    while start < len(last):
+        stop = ends[min(np.searchsorted(ends, start + TAPE_ROWS), len(ends) - 1)]
+        if stop - start > len(tape.steps):
+            tape = _blank(
+                checks.whole("an episode's rows", stop - start, 1, 2 ** (32 - INDEX_SHIFT))
+            )
+        last_, *columns = (_writable(c[start:stop]) for c in (last, state, action, rows["reward"]))
+        recorded.write(tape, env.legal.shape, last_, *columns)
+        scatter.add(Played(tape, None if ratios is None else ratios[start:stop], 0))
+        start = stop
+    cut = rows.columns.get("truncated", last[:0])
+    if "terminated" in rows.columns and len(cut):
+        cut = cut & ~rows["terminated"]  # an ending on the limit's last step is a real one
+    tables.add(job, scatter.block(len(ends))._replace(truncated=np.count_nonzero(cut)))
+
+
+def _writable(column: Array) -> Array:
+    """Numba would compile again for read-only or strided arrays, such as a DataFrame's."""
+    return np.require(column, requirements="CW")
+
+
+def _blank(rows: int) -> Tape:
+    return Tape(np.empty((1, rows), np.uint32), np.zeros(1, np.int64), np.empty(rows, STEP))
+
+
+def _ratios(
+    job: Job, rows: Rows, state: Array, action: Array, behavior: Array | None
+) -> Array | None:
+    if job.policy is None:
+        return None
+    if (behavior is None) == ("probability" not in rows.columns):
+        raise ValueError("a target policy needs either a probability column or a behavior")
+    decided = action != NO_DECISION
+    if behavior is None:
+        chance = rows["probability"]
+    else:
+        met = np.bincount(state[decided], minlength=job.env.n_states) > 0
+        check_covers(job.env, (job.policy > 0) & met[:, None], behavior)
+        chance = np.where(decided, behavior[state, action], 1)
+        rows.require(chance > 0, "the behavior never takes action {} in this state", "action")
+    rows.require(chance > 1e-100, "the behavior's probability is too small to divide by")
+    return np.where(decided, job.policy[state, action] / chance, 1.0)
+
+
+def _moved(tables: Tables, old: Task, job: Job) -> Tables:
+    """The same sums, laid out for a task with more states or actions."""
+    kept = [row for row, label in enumerate(old.states) if label in job.env]
+    rows = [job.env.index(old.states[row]) for row in kept]
+    before, after = Layout(old), Layout(job.env)
+    source, target = np.arange(before.size), np.arange(after.size)
+    source = np.r_[before.q(source)[kept].ravel(), before.v(source)[kept], source[-1]]
+    target = np.r_[
+        after.q(target)[rows, : old.n_actions].ravel(), after.v(target)[rows], target[-1]
+    ]
+    wider = Tables.empty(job)
+    for new, stored in zip(
+        [wider.sums, *(wider.ordered or ())], [tables.sums, *(tables.ordered or ())], strict=True
+    ):
+        new[target] = stored[source]
+    return dataclasses.replace(tables, sums=wider.sums, ordered=wider.ordered)

@@ -1,0 +1,157 @@
+"""Episodes as a DataFrame, from mcfast's own players or from a Gymnasium environment."""
+
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcfast import checks, methods
+from mcfast.checks import Array
+from mcfast.engine.choose import player_for
+from mcfast.engine.streams import SeedLike, Streams, resolve_seed
+from mcfast.envs.task import Task, plain_label
+from mcfast.learning import learner_for
+from mcfast.policies import policy_table
+from mcfast.progress import Progress
+from mcfast.recorded.labels import NO_DECISION
+from mcfast_kernels.tape import CUT, INDEX_SHIFT, LAST
+
+MAX_ROWS = 10**8  # about 5 GB as a DataFrame
+
+Steps = tuple[Array, Array, Array, Array]  # pair, reward, last, cut
+
+
+def play(
+    env: Task,
+    policy: Any,
+    *,
+    episodes: float = 1,
+    start: Any = None,
+    gamma: float | None = None,
+    seed: SeedLike = None,
+) -> pd.DataFrame:
+    """Play episodes and return their steps, in the form that `evaluate_recorded` reads.
+
+    An episode that ends at the deal has one row, with no state and action -1.
+
+    Args:
+        policy: A policy, or a control method with a small batch such as `ExploringStarts(batch=1)`.
+            A method gives the episodes that `control` learns from with the same seed and `gamma`.
+    """
+    total, chosen = checks.whole("episodes", episodes, 1, MAX_ROWS), resolve_seed(seed)
+    if isinstance(policy, methods.Control):
+        learner = learner_for(env, policy, 1.0 if gamma is None else gamma, start, chosen)
+        return _frame(env, (_episode(env, *traced) for traced in learner.trace(total)), None)
+    if gamma is not None:
+        raise ValueError("gamma does not change the episodes of a fixed policy")
+    job = methods.Prediction(policy, start=start).job(env, 1.0)
+    tapes = player_for(job).tapes(Streams(chosen).take(), total, threading.Event(), True)
+    return _frame(env, (_unwind(played.tape) for played in tapes), job.policy)
+
+
+def _episode(env: Task, pairs: Array, rewards: Array, cut: bool) -> Steps:
+    last = np.arange(len(pairs)) == len(pairs) - 1
+    return pairs, rewards, last, last & cut
+
+
+def _unwind(tape: Any) -> Steps:
+    tags = tape.tags[0, : tape.ends[0]]
+    steps = tape.steps[tags >> INDEX_SHIFT]
+    return steps["pair"], steps["reward"], tags & LAST > 0, tags & CUT > 0
+
+
+def _frame(env: Task, pieces: Iterator[Steps], policy: Array | None) -> pd.DataFrame:
+    kept, count = [], 0
+    for piece in pieces:
+        kept.append(piece)
+        count = checks.whole("the steps to hand out", count + len(piece[0]), 0, MAX_ROWS)
+    pair, reward, last, cut = map(np.concatenate, zip(*kept, strict=True))
+    state, action = np.divmod(pair.astype(np.int64), env.n_actions)
+    undecided = state == env.n_states
+    if undecided.any() or not isinstance(env.states, range):
+        state = pd.Series([*env.states, None], dtype=object).to_numpy()[state]
+    columns = {
+        "episode": np.cumsum(last) - last,
+        "state": state,
+        "action": np.where(undecided, NO_DECISION, action),
+        "reward": reward,
+    }
+    if policy is not None:
+        columns["probability"] = np.append(policy, 1.0)[pair]
+    return pd.DataFrame(columns | {"terminated": last & ~cut, "truncated": cut})
+
+
+def record(
+    env: Any,
+    policy: Any,
+    *,
+    episodes: float = 1,
+    max_steps: float = 1e6,
+    seed: SeedLike = None,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """Step a Gymnasium environment, and return the steps as `evaluate_recorded` reads them.
+
+    Args:
+        env: Any environment with discrete observations and actions, wrappers and all.
+        policy: "uniform", or a function from an observation to an action or to probabilities,
+            which is asked once per distinct observation. Numbered observations can index an array.
+        max_steps: Cut an episode here if the environment has not.
+    """
+    from gymnasium import Env, spaces
+
+    if not isinstance(env, Env):
+        raise TypeError(f"env must be a Gymnasium environment, not {env!r}; for tasks use mc.play")
+    if not isinstance(env.action_space, spaces.Discrete) or env.action_space.start != 0:
+        raise ValueError(f"actions must be numbered from 0, not {env.action_space}")
+    if not _is_discrete(env.observation_space):
+        raise ValueError(f"observations must be discrete, not {env.observation_space}")
+    total, limit = (
+        checks.whole("episodes", episodes, 1, MAX_ROWS),
+        checks.whole("max_steps", max_steps),
+    )
+    n_actions, space = int(env.action_space.n), env.observation_space
+    if not callable(policy) and not isinstance(policy, str):
+        if not isinstance(space, spaces.Discrete) or space.start != 0:
+            raise ValueError(f"an array cannot be the policy for {space}; give a function")
+        policy = policy_table(_table(range(space.n), n_actions), policy).__getitem__
+    rng, known, steps = np.random.default_rng(resolve_seed(seed)), {}, []
+    env_seed: int | None = int(rng.integers(2**63))
+    with Progress(total, progress) as report:
+        for episode in range(total):
+            observation, env_seed = env.reset(seed=env_seed)[0], None
+            for length in range(1, limit + 1):
+                label = _label(observation)
+                if label not in known:
+                    ask = (lambda _, seen=observation: policy(seen)) if callable(policy) else policy
+                    row = policy_table(_table([label], n_actions), ask)[0]
+                    known[label] = row, np.cumsum(row) / row.sum()
+                row, cumulative = known[label]
+                action = int(cumulative[:-1].searchsorted(rng.random(), "right"))
+                observation, reward, ended, cut, _ = env.step(action)
+                cut = bool(cut or length == limit) and not ended
+                steps.append((episode, label, action, float(reward), row[action], bool(ended), cut))
+                if ended or cut:
+                    break
+            report(1)
+    names = ["episode", "state", "action", "reward", "probability", "terminated", "truncated"]
+    return pd.DataFrame(steps, columns=names)
+
+
+def _table(labels: Any, n_actions: int) -> Task:
+    return Task(np.ones((len(labels), n_actions), bool), name="the environment", states=labels)
+
+
+def _label(observation: Any) -> Any:
+    if isinstance(observation, dict):
+        return tuple((key, _label(part)) for key, part in sorted(observation.items()))
+    return plain_label(observation)
+
+
+def _is_discrete(space: Any) -> bool:
+    parts = getattr(space, "spaces", None)
+    if parts is not None:
+        return all(map(_is_discrete, parts.values() if isinstance(parts, dict) else parts))
+    return space.dtype is not None and space.dtype.kind in "biuU"

@@ -1,0 +1,181 @@
+"""From a user's columns, whole or in chunks, to checked runs of complete episodes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mcfast import checks
+from mcfast.checks import Array
+
+REQUIRED = ("episode", "state", "action", "reward")
+ENDINGS = ("done", "terminated", "truncated")
+KNOWN = (*REQUIRED, "probability", *ENDINGS)
+
+
+class Rows:
+    """Columns by name, and each row's number in the data as it was given."""
+
+    def __init__(self, columns: dict[str, Array], numbers: Array | range) -> None:
+        self.columns, self.numbers = columns, numbers
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns[name]
+
+    def take(self, which: Array | slice) -> "Rows":
+        numbers = self.numbers if isinstance(which, slice) else np.asarray(self.numbers)
+        return Rows({name: column[which] for name, column in self.columns.items()}, numbers[which])
+
+    def then(self, more: "Rows") -> "Rows":
+        if self.columns.keys() != more.columns.keys():
+            raise ValueError(f"row {more.numbers[0]} starts a chunk with other columns")
+        joined = {name: _join(column, more[name]) for name, column in self.columns.items()}
+        return Rows(joined, np.r_[self.numbers, more.numbers])
+
+    def require(self, valid: Array, problem: str, column: str | None = None) -> None:
+        """Name the first row that is not valid; `problem` may show its value as {}."""
+
+        def message(i: int) -> str:
+            value = self[column][i : i + 1].tolist()[0] if column else None
+            return f"row {self.numbers[i]}: {problem.format(repr(value))}"
+
+        checks.require(valid, message)
+
+
+def whole_episodes(data: Any) -> Iterator[Rows]:
+    """Runs of whole episodes, each contiguous, with a column `last` that marks their ends."""
+    if isinstance(data, Mapping | pd.DataFrame):
+        data = [data]
+    elif isinstance(data, str | bytes | np.ndarray) or not isinstance(data, Iterable):
+        raise TypeError(
+            "episodes must be a DataFrame, a dict of columns or an iterable of those, "
+            f"not {type(data).__name__}"
+        )
+    seen, waiting, count = _SeenEpisodes(), None, 0
+    for chunk in data:
+        rows = _read(chunk, count)
+        count += len(rows)
+        if len(rows):
+            rows, waiting = _split(waiting.then(rows) if waiting else rows)
+            if len(rows):
+                yield seen.checked(rows)
+    if not count:
+        raise ValueError("there are no recorded steps")
+    if waiting:
+        rows, _ = _split(waiting, final=True)
+        yield seen.checked(rows)
+
+
+def _read(chunk: Any, offset: int) -> Rows:
+    if not isinstance(chunk, Mapping | pd.DataFrame):
+        raise TypeError(f"each chunk must be a DataFrame or a dict, not {type(chunk).__name__}")
+    names = [(str(key).strip().lower(), key) for key in chunk]
+    given = {name: key for name, key in names if name in KNOWN}
+    for name in KNOWN:
+        count = sum(found == name for found, _ in names)
+        if count > 1 or (count == 0 and name in REQUIRED):
+            raise ValueError(f"the data needs one column {name!r}, and has {list(chunk)}")
+    columns = {name: _array(name, chunk[key]) for name, key in given.items()}
+    lengths = {name: len(column) for name, column in columns.items()}
+    if len(set(lengths.values())) > 1:
+        raise ValueError(f"the columns differ in length: {lengths}")
+    rows = Rows(columns, range(offset, offset + lengths["episode"]))
+    for name, column in columns.items():
+        if column.dtype.kind not in "biu" and name != "reward":
+            absent = pd.isna(column) & (columns["action"] != -1 if name == "state" else True)
+            rows.require(~absent, f"the {name} is missing")
+    for name in columns.keys() & {"reward", "probability", *ENDINGS}:
+        columns[name] = _numbers(rows, name)
+    return rows
+
+
+def _array(name: str, column: Any) -> Array:
+    if isinstance(column, np.ndarray) and column.ndim == 2 and name == "state":
+        column = list(map(tuple, column.tolist()))
+    if (
+        np.ndim(column) != 1
+        if isinstance(column, np.ndarray)
+        else not pd.api.types.is_list_like(column)
+    ):
+        raise ValueError(f"the column {name!r} must hold one value per step")
+    array = np.asarray(column if isinstance(column, np.ndarray) else pd.Series(column))
+    return np.where(pd.isna(array), None, array) if array.dtype == object else array
+
+
+def _numbers(rows: Rows, name: str) -> Array:
+    column = rows[name]
+    if name in ENDINGS:
+        if column.dtype != bool:
+            rows.require((column == 0) | (column == 1), f"{name} is {{}}, not true or false", name)
+        return column.astype(bool, copy=False)
+    values = column if column.dtype.kind in "biuf" else pd.to_numeric(column, errors="coerce")
+    values = np.asarray(values, np.float64)
+    low, high = (5e-324, 1) if name == "probability" else (-checks.MAX_REWARD, checks.MAX_REWARD)
+    if len(values) and not low <= values.min() <= values.max() <= high:
+        rows.require(~pd.isna(column), f"the {name} is missing")
+        wanted = "above 0 and at most 1" if name == "probability" else "a finite number"
+        rows.require((low <= values) & (values <= high), f"the {name} {{}} is not {wanted}", name)
+    return values
+
+
+def _join(first: Array, second: Array) -> Array:
+    numeric = {first.dtype.kind, second.dtype.kind} <= set("biuf")
+    return np.concatenate([first, second], dtype=None if numeric else object)
+
+
+def _split(rows: Rows, final: bool = False) -> tuple[Rows, Rows]:
+    """The episodes that are known to be whole, and the rows that may go on in the next chunk."""
+    ids = rows["episode"]
+    latest = ids[-1]
+    if ids.dtype.kind not in "iuf" or (ids[1:] < ids[:-1]).any():
+        # Episodes that were played side by side are interleaved.
+        rows = rows.take(np.argsort(pd.factorize(ids)[0], kind="stable"))
+        ids = rows["episode"]
+    last = np.append(ids[1:] != ids[:-1], True)
+    whole = Rows(rows.columns | {"last": last}, rows.numbers)
+    flags = [rows[name] for name in ENDINGS if name in rows.columns]
+    if flags:
+        rows.require(last | ~np.any(flags, axis=0), "episode {} has ended, but goes on", "episode")
+    # `truncated` alone says nothing of the episodes that end by themselves.
+    if rows.columns.keys() & {"done", "terminated"}:
+        unfinished = last & ~np.any(flags, axis=0)
+        if final:
+            rows.require(~unfinished, "episode {} stops here, unfinished", "episode")
+        held = pd.Series(ids).isin(ids[unfinished]).to_numpy() if unfinished.any() else unfinished
+    else:
+        held = np.zeros(len(ids), bool) if final else _equal(ids, latest)
+    count = np.count_nonzero(held)
+    if held[len(held) - count :].all():
+        return whole.take(slice(len(held) - count)), rows.take(slice(len(held) - count, None))
+    return whole.take(~held), rows.take(held)
+
+
+def _equal(values: Array, value: Any) -> Array:
+    return pd.Series(values).isin([value]).to_numpy() if values.dtype == object else values == value
+
+
+class _SeenEpisodes:
+    """Refuses an episode whose rows come in two runs, which would count as two short ones."""
+
+    def __init__(self) -> None:
+        self._rising: list[Array] = []  # while ids only rise, they need no lookup
+        self._others: set[Any] = set()
+
+    def checked(self, rows: Rows) -> Rows:
+        ids = rows["episode"][np.flatnonzero(rows["last"])]
+        rising = not self._others and ids.dtype.kind in "iuf" and (ids[1:] > ids[:-1]).all()
+        if rising and (not self._rising or self._rising[-1][-1] < ids[0]):
+            self._rising.append(ids)
+            return rows
+        while self._rising:
+            self._others.update(self._rising.pop().tolist())
+        if not self._others.isdisjoint(ids.tolist()):
+            again = np.array([name in self._others for name in rows["episode"].tolist()])
+            problem = "episode {} appeared in an earlier chunk; number episodes across chunks"
+            rows.require(~again, f"{problem}, and add a done column if they interleave", "episode")
+        self._others.update(ids.tolist())
+        return rows
