@@ -12,7 +12,8 @@ from .model import Model
 from .simd import multiply_wide, select
 from .tape import INDEX_SHIFT, LAST, NEW_STATE, OPENS_EPISODE
 
-CELL = np.dtype([("threshold", np.uint64), ("own", np.uint64), ("alias", np.uint64)], align=True)
+# Padded to 32 bytes, so that a cell never straddles two cache lines.
+CELL = np.dtype([(name, np.uint64) for name in ("threshold", "own", "alias", "unused")], align=True)
 
 
 class Rows(NamedTuple):

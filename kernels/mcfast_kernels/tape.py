@@ -23,7 +23,7 @@ CUT = 16  # with LAST: by a step limit
 INDEX_SHIFT = 5
 
 CACHED_PAIRS = 2**13  # larger tables leave the cache, so passes ask for their rows
-AHEAD = 16  # this many steps early
+AHEAD = 40  # this many steps early
 
 
 class Tape(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from mcfast.checks import Array
 from mcfast.engine.job import Job
+from mcfast.engine.memory import aligned
 from mcfast.engine.sampler import Sampler
 from mcfast.engine.tables import Block
 from mcfast.engine.tabular import new_cursor, packed_row_bits, packed_table, per_task
@@ -65,7 +66,7 @@ class CompactSampler(Sampler):
     ) -> Block:
         returns, _, shape = self._endings
         slots = shape.n_slots
-        keys = np.empty((2 * shape.longest + 4 * ROUNDS) * LANES, np.uint16)
+        keys = aligned((2 * shape.longest + 4 * ROUNDS) * LANES, np.uint16)
         scratch = compact.Scratch(keys, keys.view(np.uint32), np.zeros(LANES, bool))
         known = self._table, shape, rng, episodes, new_cursor(), scratch
         size = 2 * slots + 1, 1 << shape.ending_bits
@@ -74,7 +75,7 @@ class CompactSampler(Sampler):
             compact.play(*known, compact.Counts(bins.ravel()))
             cells = np.zeros((2 * slots, moments.PLAIN))
             return Block(cells, episodes, compact.tally(bins[:-1], returns, cells))
-        bins = np.zeros(size, compact.BIN)
+        bins = aligned(size, compact.BIN)
         bins["restart"][:slots] = bins["restart"][-1] = 1
         bins["ratio"][slots:-1] = self.job.ratio[:, None]
         compact.play(*known, compact.Weights(bins.ravel(), np.empty(LANES)))

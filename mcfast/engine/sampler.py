@@ -10,6 +10,7 @@ import numpy as np
 
 from mcfast.checks import Array
 from mcfast.engine.job import Job
+from mcfast.engine.memory import aligned
 from mcfast.engine.streams import Streams
 from mcfast.engine.tables import Block, Layout, Tables
 from mcfast.engine.threads import Report, run_blocks
@@ -114,12 +115,12 @@ class Scatter:
         cells = (1 + (REPEAT if self._seen else NEW_STATE)) * slots
         self._sink: Any
         if grouped or (repeats and job.visits == "every"):
-            rows = np.zeros((Layout(job.env).size, moments.GROUPED))
+            rows = aligned((Layout(job.env).size, moments.GROUPED))
             self._sink = returns.Entries(rows, job.credit, np.ones(1))
         elif job.weighting is None:
-            self._sink = returns.PlainCells(np.zeros((cells, moments.PLAIN)), slots)
+            self._sink = returns.PlainCells(aligned((cells, moments.PLAIN)), slots)
         else:
-            self._sink = returns.WeightedCells(np.zeros((cells, moments.WEIGHTED)), slots)
+            self._sink = returns.WeightedCells(aligned((cells, moments.WEIGHTED)), slots)
         self._in_order = ordered and returns.InOrder(
             ordered, job.credit, step_schedule(job.step_size), job.normalized
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from mcfast.checks import Array
 from mcfast.engine.job import Job
+from mcfast.engine.memory import aligned
 from mcfast.envs.tabular import TabularMDP
 from mcfast_kernels import alias, packed
 from mcfast_kernels.alias import CELL, Rows
@@ -35,7 +36,7 @@ def per_task(function: Callable[[TabularMDP], T]) -> Callable[[TabularMDP], T]:
 
 def alias_rows(first: Array, weight: Array, outcomes: Array) -> Rows:
     """Alias tables in which row i picks among `outcomes[first[i] : first[i + 1]]`."""
-    rows = Rows(first, np.empty(len(weight), CELL))
+    rows = Rows(first, aligned(len(weight), CELL))
     rows.cells["own"] = outcomes
     alias.build(rows, weight.astype(np.float64), np.empty(len(weight), np.int64))
     return rows
@@ -63,7 +64,7 @@ def step_records(env: TabularMDP) -> Array:
 def folded_rows(env: TabularMDP, job: Job) -> tuple[Rows, Array]:
     """Each row's outcomes under the acting policy, and their weights, before any aliasing."""
     most = 2 * len(env.model.next)
-    rows = Rows(np.empty(env.n_states + 2, np.int64), np.empty(most, CELL))
+    rows = Rows(np.empty(env.n_states + 2, np.int64), aligned(most, CELL))
     weight = np.empty(most)
     alias.fold_policy(env.model, job.acting.ravel(), job.opening, rows, weight)
     return rows, weight
@@ -94,5 +95,5 @@ def packed_table(env: TabularMDP, job: Job, keys: Array) -> packed.Table:
 
 
 def new_cursor() -> packed.Cursor:
-    words = np.empty(packed.ROUNDS * packed.LANES // 2, np.uint64)
-    return packed.Cursor(np.empty(2 * packed.LANES, np.uint32), words, words.view(np.uint32))
+    words = aligned(packed.ROUNDS * packed.LANES // 2, np.uint64)
+    return packed.Cursor(aligned(2 * packed.LANES, np.uint32), words, words.view(np.uint32))
