@@ -116,6 +116,13 @@ def test_an_interrupted_study_leaves_the_cluster_clear(client, monkeypatch):
     wait_until(lambda: not client.cluster.scheduler.tasks and not busy())
 
 
+def test_a_lost_connection_keeps_the_finished_runs(client, monkeypatch):
+    with Client(client.scheduler.address, set_as_default=False) as lost:
+        after_bookings(monkeypatch, 2, lost.close)
+        with pytest.warns(UserWarning, match="scheduler was lost"):
+            assert small(executor=lost, runs=100).finished.sum() >= 2
+
+
 def test_dask_survives_a_killed_worker(client, expected, short_spells, monkeypatch):
     victim = next(iter(client.run(os.getpid).values()))
     added = after_bookings(monkeypatch, 3, lambda: os.kill(victim, signal.SIGKILL))

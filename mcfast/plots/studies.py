@@ -55,7 +55,7 @@ def draw(
         return axes.figure.figure  # type: ignore[return-value]
     columns = max(1, min(6, (25 + 35 * len(panels)) // (8 + max(map(len, shown)))))
     size = 2 + 4 * len(panels), 4.1 + 0.25 * np.ceil((len(shown) + 1) / columns)
-    default = f"{study.env.name}, {study.runs:,} runs"
+    default = f"{study.env.name}, {study.runs:,} run{'s' * (study.runs > 1)}"
     figure = new_figure(default if title is None else title, size)
     for number, panel in enumerate(gathered, 1):
         panel.draw(figure.add_subplot(1, len(panels), number))
@@ -179,6 +179,9 @@ class Panel:
 
     def _scale(self, axes: Axes, values: checks.Array) -> None:
         axes.set_xscale("log")
+        x = self._study.checkpoints
+        margin = max(1.1, (x[-1] / x[0]) ** 0.03)
+        axes.set_xlim(x[0] / margin, x[-1] * margin)
         positive = values[np.isfinite(values) & (values > 0)]
         if self._metric == "share":
             axes.set_ylim(-0.03, 1.03)

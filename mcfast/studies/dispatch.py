@@ -37,6 +37,11 @@ class Ledger:
         begun = sum(state["episodes"] for state in self.paused.values())
         return int(np.count_nonzero(~self.finished)) * self._episodes - begun
 
+    def fail_the_rest(self, reason: str) -> None:
+        for method, row in self.rows.items():
+            for run in np.flatnonzero(~self.finished[row]).tolist():
+                self.failed.setdefault((method, run), reason)
+
     def book(self, method: str, outcome: work.Outcome) -> int:
         """Returns the episodes that the outcome adds."""
         row, added = self.rows[method], 0
@@ -75,7 +80,11 @@ class Dispatcher:
         arrivals: queue.SimpleQueue[Future[work.Outcome]] = queue.SimpleQueue()
         try:
             while self.unfinished:
-                room = 2 * workforce.size()
+                try:
+                    room = 2 * workforce.size()
+                except ConnectionError as error:
+                    self._ledger.fail_the_rest(work.describe(error))
+                    return
                 while len(orders) < room and (order := self._next(workforce.seconds, room)):
                     future = _submitted(workforce, order)
                     orders[future] = order

@@ -27,7 +27,7 @@ RECOUNT_SECONDS = 5
 
 class Workforce(NamedTuple):
     submit: Callable[[work.Order], "Future[work.Outcome]"]
-    size: Callable[[], int]  # how many orders it works on at once
+    size: Callable[[], int]  # how many orders it works on at once; ConnectionError if it is gone
     seconds: float  # how long an order should take
     cancel: Callable[[Any], Any] = lambda future: future.cancel()
 
@@ -125,15 +125,22 @@ def _on_dask(
         warnings.warn("the cluster has no workers yet; the study waits for one", stacklevel=2)
     # Unlike scattered data, a task's result is made again if the workers that hold it die.
     shared = client.submit(bytes, serialize.dumps(design), pure=False)
-    stack.callback(shared.release)
     pool = client.get_executor(pure=False)
-    stack.callback(pool.shutdown, wait=False)
+
+    @stack.callback
+    def clear() -> None:
+        with contextlib.suppress(Exception):  # a lost scheduler must not cost the finished runs
+            pool.shutdown(wait=False)
+            shared.release()
+
     size, counted = 1, -math.inf
 
     def worker_threads() -> int:
         nonlocal size, counted
+        if client.status != "running":  # tasks that were sent since would never be answered
+            raise ConnectionError("the connection to the Dask scheduler was lost")
         if time.monotonic() - counted > RECOUNT_SECONDS:
-            with contextlib.suppress(OSError, RuntimeError):  # lost orders will tell of it
+            with contextlib.suppress(Exception):  # lost orders will tell of it
                 size = max(2, sum(client.nthreads().values()))
             counted = time.monotonic()
         return size

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from mcfast.checks import Array
-from mcfast.results.base import lines, plain
+from mcfast.results.base import lines, plain, with_error
 from mcfast.studies import statistics
 from mcfast.studies.metrics import COLUMNS, METRICS
 
@@ -78,7 +78,7 @@ def frame(study: "Study") -> pd.DataFrame:
 
 def summary(study: "Study") -> str:
     title = (
-        f"Study on {study.env.name}: {study.runs:,} runs of {study.episodes:,} episodes, "
+        f"Study on {study.env.name}: {study.runs:,} × {study.episodes:,} episodes a method, "
         f"seed {plain(study.seed)}\nMeans at the last checkpoint, ± {CONFIDENCE:.0%} confidence"
     )
     trends: dict[str, dict[str, str]] = {method["name"]: {} for method in study.methods}
@@ -111,8 +111,8 @@ def _figures(study: "Study", row: int, trends: dict[str, str]) -> dict[str, Any]
 
 
 def _with_band(value: Any, low: Any, high: Any) -> str:
-    band = f" ± {float(high - low) / 2:.2g}" if high > low else ""
-    return f"{float(value):.4g}{band}"
+    half = float(high - low) / 2 if high > low else 0
+    return with_error(float(value), half) if half > 1e-12 * abs(value) else f"{float(value):.6g}"
 
 
 def _optimal(episodes: Array) -> str:
