@@ -196,8 +196,9 @@ class Adaptive(Control):
 
     Each round plays exploring starts, and then episodes from the task's own start, under
     π(a|s) ∝ exp(−z²/2) for an action that is z standard errors behind the best. At episode n a
-    return from episode m has weight (m/n)⁴. Where a policy can loop, each round ends with a trial
-    of the greedy policy, and the result is the last one that did no worse than those before it.
+    return from episode m has weight (m/n)^2.5, or less while values are moving. Where a policy can
+    loop, each round ends with a trial of the greedy policy, and the result is the last one that
+    did no worse than those before it.
     """
 
     def __post_init__(self) -> None:

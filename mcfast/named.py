@@ -82,14 +82,22 @@ def policy(env: Task, text: Any, gamma: float = 1.0) -> Any:
     return _policy_file(env, Path(text))
 
 
+def is_chart(path: str | Path) -> bool:
+    return Path(path).suffix.lower() in (".csv", ".tsv", ".txt")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not valid JSON: {error}") from None
+
+
 def _policy_file(env: Task, path: Path) -> Any:
-    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+    if is_chart(path):
         return mc.Chart.load(path).policy(env)
     if path.suffix.lower() == ".json":
-        try:
-            content = json.loads(path.read_bytes())
-        except ValueError as error:
-            raise ValueError(f"{path} is not valid JSON: {error}") from None
+        content = read_json(path)
         return content.get("policy", content) if isinstance(content, dict) else content
     saved = mc.load(path)
     found = saved.job.policy if isinstance(saved, mc.Estimate) else getattr(saved, "policy", None)

@@ -31,7 +31,6 @@ from .tape import (
     CACHED_PAIRS,
     INDEX_SHIFT,
     LAST,
-    NEW_STATE,
     OPENS_EPISODE,
     RANK,
     TIED,
@@ -86,8 +85,8 @@ def put(sink: Any, tag: Any, step: Any, ratio: float, sample: Any) -> None:
     """Take the sample (x, w, scale, plain return) of a step."""
 
 
-def expect(sink: Any, step: Any) -> None:
-    """Ask the cache for the rows that a step will most likely add to."""
+def expect(sink: Any, tag: Any, step: Any) -> None:
+    """Ask the cache for the rows that a step will add to."""
 
 
 _put, _expect = ByType(put), ByType(expect)
@@ -95,19 +94,19 @@ _put, _expect = ByType(put), ByType(expect)
 
 @_expect.body(PlainCells)
 @_expect.body(WeightedCells)
-def _expect_cell(sink: Any, step: Any) -> None:
-    prefetch(sink.rows, _cell(sink, u64(NEW_STATE), step) * u64(sink.rows.shape[1]))
+def _expect_cell(sink: Any, tag: Any, step: Any) -> None:
+    prefetch(sink.rows, _cell(sink, tag, step) * u64(sink.rows.shape[1]))
 
 
 @_expect.body(Entries)
-def _expect_entries(sink: Entries, step: Any) -> None:
+def _expect_entries(sink: Entries, tag: Any, step: Any) -> None:
     for entry in u64(step.pair), state_entry(sink.credit, step.state):
         prefetch(sink.rows, entry * u64(GROUPED))
         prefetch(sink.rows, entry * u64(GROUPED) + u64(GROUPED - 1))
 
 
 @_expect.body(InOrder)
-def _expect_value(sink: InOrder, step: Any) -> None:
+def _expect_value(sink: InOrder, tag: Any, step: Any) -> None:
     prefetch(sink.values.value, step.pair)
 
 
@@ -172,7 +171,7 @@ def _sweep(
     for back in range(u64(len(tags))):
         t = u64(len(tags) - 1) - back
         if large:
-            expect(sink, step_ahead(tags, steps, t, -AHEAD))
+            expect(sink, *step_ahead(tags, steps, t, -AHEAD))
         tag = u64(tags[t])
         index = tag >> u64(INDEX_SHIFT)
         step = steps[index]

@@ -23,7 +23,7 @@ CUT = 16  # with LAST: by a step limit
 INDEX_SHIFT = 5
 
 CACHED_PAIRS = 2**13  # larger tables leave the cache, so passes ask for their rows
-AHEAD = 40  # this many steps early
+AHEAD = 24  # this many steps early
 
 
 class Tape(NamedTuple):
@@ -34,10 +34,11 @@ class Tape(NamedTuple):
 
 @inline
 def step_ahead(tags: Array, steps: Array, t: Any, stride: int) -> Any:
-    """The record `stride` steps on, having asked the cache for the one twice as far."""
+    """The tag and record `stride` steps on, having asked the cache for the one twice as far."""
     near, far = u64(np.int64(t) + stride), u64(np.int64(t) + 2 * stride)
     prefetch(steps, tags[min(far, u64(len(tags) - 1))] >> INDEX_SHIFT)
-    return steps[u64(tags[min(near, u64(len(tags) - 1))]) >> u64(INDEX_SHIFT)]
+    tag = u64(tags[min(near, u64(len(tags) - 1))])
+    return tag, steps[tag >> u64(INDEX_SHIFT)]
 
 
 @inline
@@ -45,7 +46,7 @@ def _mark(tags: Array, steps: Array, seen: Any, episode: Any, large: bool) -> An
     state_seen, pair_seen = seen
     for t in range(u64(len(tags))):
         if large:
-            coming = step_ahead(tags, steps, t, AHEAD)
+            _, coming = step_ahead(tags, steps, t, AHEAD)
             prefetch(state_seen, coming.state)
             prefetch(pair_seen, coming.pair)
         tag = u64(tags[t])

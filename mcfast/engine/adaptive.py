@@ -21,8 +21,9 @@ from mcfast_kernels.online import EPISODES, STEPS, TRUNCATED
 
 ROUND_SHARE = 1 / 8  # of the episodes so far
 SMALLEST_ROUND = 64
-FORGETTING = 4  # a return from episode m counts (m / n)^4 at episode n
-SIGNIFICANT = 3  # standard errors
+FORGETTING = 2.5  # a return from episode m counts at most (m / n)^2.5 at episode n
+SIGNIFICANT = 3  # standard errors by which a trial must fall short to be turned down
+DOUBT = 5  # standard errors behind the best, past which an action is left to exploring starts
 HASTE = 1e-5  # a discount that tells dawdling from progress where both are worth the same
 SMALLEST_TRIAL = 16
 TIME_MATTERS = 0.002, 0.95  # between these shares of episodes cut by the task's step limit
@@ -44,7 +45,7 @@ class AdaptiveLearner(Learner):
         self._haste = HASTE if self._loops and free_steps and self.gamma == 1 else 0.0
         self._limited = env.max_steps is not None and self.cap == env.max_steps
         self._cut_share = np.ones(1)  # of the last episodes from the task's own start
-        # Q, less what all of a state's actions gain or lose together with the time left.
+        # Q, less what all of a state's actions gain or lose together as the policy changes.
         self._preference, self._squares = np.zeros((2, *env.legal.shape))
         self._champion = np.full(env.n_states, -1)
         self._champion_trial = np.zeros(4)
@@ -96,12 +97,14 @@ class AdaptiveLearner(Learner):
             self._cut_share[0] = tables.truncated / episodes
 
         gap = np.where(n > 0, mean - self._preference, 0)
-        if job.visits != "first":
-            trust = _divide(weight * n, weight + n)
-            drift = _divide((trust * gap).sum(1, keepdims=True), trust.sum(1, keepdims=True))
-            self._preference += drift
-            gap = np.where(n > 0, gap - drift, 0)
-        fade = np.where(n > 0, (before / self.episodes) ** FORGETTING, 1.0)
+        trust = _divide(weight * n, weight + n)
+        drift = _divide((trust * gap).sum(1, keepdims=True), trust.sum(1, keepdims=True))
+        self._preference += drift
+        gap = np.where(n > 0, gap - drift, 0)
+        noise = _divide(squares, n * n) + _divide(self._squares, weight * weight)
+        telling = (n > 3) & (weight > 3) & (noise > 0)
+        memory = (before / self.episodes) ** FORGETTING * _calm(gap[telling], noise[telling])
+        fade = np.where(n > 0, memory, 1.0)
         weight *= fade
         share = _divide(n, weight + n)
         self._squares[:] = fade * self._squares + squares + gap * gap * weight * share
@@ -124,7 +127,7 @@ class AdaptiveLearner(Learner):
         variance += np.take_along_axis(variance, best, 1)
         gap = np.take_along_axis(self._preference, best, 1) - self._preference
         behind = np.where(weight < 1.5, 0, gap * gap)
-        close = behind < 25 * variance
+        close = behind < DOUBT**2 * variance
         odds = np.exp(-_divide(behind * close, 2 * variance)) * (close | (behind == 0)) * legal
         return _divide(odds, odds.sum(axis=1, keepdims=True))
 
@@ -171,6 +174,12 @@ class AdaptiveLearner(Learner):
         done = tables.episodes, tables.steps, tables.truncated
         self.agent.clock[[EPISODES, STEPS, TRUNCATED]] += done
         return tables
+
+
+def _calm(gap: Array, noise: Array) -> float:
+    """1 while new returns differ from old ones as chance would have it, and less the more they do."""
+    z2 = np.minimum(gap * gap, DOUBT**2 * noise) / noise
+    return (1.5 / max(z2.mean() if z2.size else 0, 1.5)) ** 2
 
 
 def _divide(top: Array, bottom: Array) -> Array:

@@ -1,0 +1,200 @@
+"""The commands that evaluate, learn, solve and certify."""
+
+import contextlib
+import dataclasses
+from typing import Annotated, Any
+
+import typer
+
+import mcfast as mc
+from mcfast.cli import options as o
+from mcfast.cli.options import option
+from mcfast.cli.output import Output
+
+Policy = Annotated[str | None, option(o.POLICY, "--policy", "-p", metavar="POLICY")]
+Behavior = Annotated[str | None, option("The policy that plays, off-policy.", metavar="POLICY")]
+
+
+def evaluate(
+    task: o.TaskName = "blackjack",
+    policy: Policy = None,
+    episodes: o.Episodes = None,
+    option: o.TaskOptions = None,
+    max_steps: o.MaxSteps = None,
+    gamma: o.Gamma = 1.0,
+    start: o.Start = None,
+    exploring_starts: Annotated[
+        bool, option("Start with a random pair.", "--exploring-starts")
+    ] = False,
+    visits: o.Visits = None,
+    step_size: o.StepSize = None,
+    behavior: Behavior = None,
+    weighting: Annotated[
+        str | None,
+        option(
+            "weighted, ordinary, per-decision, discounting-aware or weighted-discounting-aware.",
+            metavar="NAME",
+        ),
+    ] = None,
+    precision: Annotated[float | None, option("Play until the standard error is this.")] = None,
+    precision_of: Annotated[str | None, option("mean_return, v or q.", metavar="NAME")] = None,
+    sampler: o.Sampler = None,
+    seed: o.Seed = None,
+    threads: o.Threads = None,
+    save: o.Save = None,
+    plot: o.Plot = None,
+    json: o.Json = False,
+) -> None:
+    """Estimate a policy's values: by default stick-on-20 in Blackjack, and else uniform.
+
+    A CSV strategy chart in place of TASK is played in the casino.
+    """
+    from mcfast import named
+
+    output = Output(json, save, plot)
+    if named.is_chart(task) and policy is None:
+        task, policy = "casino", task
+    env = o.task(task, option, max_steps)
+    policy = policy or ("stick-on-20" if env.layout.get("kind") == "blackjack" else "uniform")
+    estimate = mc.evaluate(
+        env,
+        named.policy(env, policy, gamma),
+        behavior=named.policy(env, behavior, gamma),
+        exploring_starts=exploring_starts,
+        step_size=named.decaying("step_size", o.given(size=o.decay(step_size)).get("size")),
+        **o.given(episodes=episodes, gamma=gamma, start=start, visits=visits, weighting=weighting),
+        **o.given(precision=precision, precision_of=precision_of, sampler=sampler),
+        **o.given(seed=seed, threads=threads),
+    )
+    exact = exact_mean(estimate)
+    note = f"\nThe policy is {policy}" + ("." if exact is None else f", worth exactly {exact:.8g}.")
+    output.deliver(estimate, {"exact_return": exact}, note)
+
+
+def exact_mean(estimate: "mc.Estimate") -> float | None:
+    """What the estimate's mean return should be, where the model says so quickly."""
+    from mcfast.results.run import is_quick_to_solve
+
+    job = estimate.job
+    if is_quick_to_solve(job.env) and job.exploring is None:
+        with contextlib.suppress(ValueError):
+            start = estimate.settings["start"]
+            return mc.solve(job.env, job.policy, gamma=job.gamma, start=start).mean_return
+    return None
+
+
+def _method_option(help: str, metavar: str) -> Any:
+    return option(help, metavar=metavar, panel="Method")
+
+
+def control(
+    task: o.TaskName = "blackjack",
+    method: Annotated[
+        str | None,
+        option(
+            "exploring-starts, epsilon-greedy, ucb, off-policy, greedy or adaptive. By default "
+            "the task's own, which needs no tuning.",
+            *("--method", "-m"),
+            metavar="NAME",
+        ),
+    ] = None,
+    episodes: o.Episodes = None,
+    option: o.TaskOptions = None,
+    max_steps: o.MaxSteps = None,
+    gamma: o.Gamma = 1.0,
+    start: o.Start = None,
+    epsilon: Annotated[str | None, _method_option(o.DECAY, "ε")] = None,
+    c: Annotated[str | None, _method_option("UCB's weight.", "C")] = None,
+    bonus: Annotated[str | None, _method_option("UCB's form: log or sqrt.", "NAME")] = None,
+    behavior: Behavior = None,
+    refresh: Annotated[str | None, _method_option("Episodes between behaviours.", "N")] = None,
+    starts: Annotated[str | None, _method_option("Each pair's chance to start.", "JSON")] = None,
+    batch: Annotated[str | None, _method_option("Episodes per improvement, or auto.", "N")] = None,
+    visits: o.Visits = None,
+    step_size: o.StepSize = None,
+    initial_q: Annotated[str | None, _method_option("A number or a JSON table.", "Q")] = None,
+    initial_counts: Annotated[str | None, _method_option("A number or a JSON table.", "N")] = None,
+    initial_policy: Annotated[str | None, _method_option("Until first improved.", "POLICY")] = None,
+    ties: Annotated[str | None, _method_option("random, first or last.", "RULE")] = None,
+    cap: Annotated[str | None, _method_option("Cut episodes while learning.", "STEPS")] = None,
+    sampler: o.Sampler = None,
+    seed: o.Seed = None,
+    threads: o.Threads = None,
+    save: o.Save = None,
+    plot: o.Plot = None,
+    chart: o.ChartFile = None,
+    json: o.Json = False,
+) -> None:
+    """Learn a policy."""
+    from mcfast import named
+
+    output = Output(json, save, plot)
+    env = o.task(task, option, max_steps)
+    if chart and not isinstance(env, mc.Casino):
+        raise ValueError(f"--chart is for the casino, not for {env.name}")
+    output.add(chart, lambda run, path: run.chart.save(path))
+    settings = (
+        o.given(epsilon=o.decay(epsilon), step_size=o.decay(step_size), c=c, bonus=bonus)
+        | o.given(refresh=refresh, batch=batch, visits=visits, ties=ties, max_steps=cap)
+        | o.given(starts=o.table(starts), initial_q=o.table(initial_q), sampler=sampler)
+        | o.given(initial_counts=o.table(initial_counts))
+        | o.given(behavior=behavior, initial_policy=initial_policy)
+    )
+    if method is None and settings.keys() - {"sampler", "max_steps"}:
+        extra = min(settings.keys() - {"sampler", "max_steps"}).replace("_", "-")
+        raise ValueError(f"--{extra} is a setting of a method; choose one with --method")
+    if method is None:
+        chosen: Any = dataclasses.replace(env.default_method(), **settings)
+    else:
+        chosen = named.method(env, method, settings, gamma)
+    shared = o.given(episodes=episodes, gamma=gamma, start=start, seed=seed, threads=threads)
+    output.deliver(mc.control(env, chosen, **shared))
+
+
+def solve(
+    task: o.TaskName = "blackjack",
+    policy: Policy = None,
+    option: o.TaskOptions = None,
+    max_steps: o.MaxSteps = None,
+    gamma: o.Gamma = 1.0,
+    start: o.Start = None,
+    epsilon: Annotated[float | None, option("Find the best ε-soft policy.")] = None,
+    save: o.Save = None,
+    plot: o.Plot = None,
+    json: o.Json = False,
+) -> None:
+    """Compute exact values: of the optimal policy, unless one is given."""
+    from mcfast import named
+
+    output = Output(json, save, plot)
+    env = o.task(task, option, max_steps)
+    settings = o.given(gamma=gamma, start=start, epsilon=epsilon)
+    output.deliver(mc.solve(env, named.policy(env, policy, gamma), **settings))
+
+
+def certify(
+    task: o.TaskName = "blackjack",
+    confidence: Annotated[float, typer.Option(help="That the certificate is right.")] = 0.99,
+    tolerance: Annotated[float | None, option("Actions this close count as tied.")] = None,
+    max_episodes: Annotated[str | None, option("Give up here; 1e9.", metavar="N")] = None,
+    return_bounds: Annotated[str | None, option("On every return.", metavar="LOW,HIGH")] = None,
+    option: o.TaskOptions = None,
+    max_steps: o.MaxSteps = None,
+    gamma: o.Gamma = 1.0,
+    sampler: o.Sampler = None,
+    seed: o.Seed = None,
+    threads: o.Threads = None,
+    save: o.Save = None,
+    plot: o.Plot = None,
+    json: o.Json = False,
+) -> None:
+    """Find a policy, and show from samples alone that it is optimal. Exits 1 if it ran out."""
+    output = Output(json, save, plot)
+    certificate = mc.certify(
+        o.task(task, option, max_steps),
+        confidence,
+        **o.given(tolerance=tolerance, max_episodes=max_episodes, return_bounds=return_bounds),
+        **o.given(gamma=gamma, sampler=sampler, seed=seed, threads=threads),
+    )
+    output.deliver(certificate)
+    raise typer.Exit(0 if certificate.certified else 1)

@@ -1,0 +1,69 @@
+"""The commands that run a study and draw a saved result."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import mcfast as mc
+from mcfast.cli import options as o
+from mcfast.cli.options import option
+from mcfast.cli.output import Output, check_picture, save_picture
+
+
+def study(
+    plan: Annotated[Path, typer.Argument(help="A TOML file: the task, methods, runs and episodes.")],
+    runs: Annotated[str | None, option("In place of the plan's.", metavar="N")] = None,
+    episodes: Annotated[str | None, option("In place of the plan's.", metavar="N")] = None,
+    seed: Annotated[int | None, option("In place of the plan's.")] = None,
+    scheduler: Annotated[str | None, option("A Dask scheduler.", metavar="ADDRESS")] = None,
+    path: Annotated[Path | None, option("Keep work here, and resume it.", metavar="FILE")] = None,
+    threads: o.Threads = None,
+    save: o.Save = None,
+    plot: o.Plot = None,
+    csv: Annotated[Path | None, option("Export tidy CSV.", metavar="FILE", panel="Output")] = None,
+    netcdf: Annotated[Path | None, option("Export NetCDF.", metavar="FILE", panel="Output")] = None,
+    json: o.Json = False,
+) -> None:
+    """Run a convergence study. Exits 1 if any run failed."""
+    from mcfast.studies.plan import read_plan
+
+    output = Output(json, save, plot)
+    output.add(csv, lambda result, file: result.to_csv(file))
+    output.add(netcdf, lambda result, file: result.to_netcdf(file))
+    changes = o.given(runs=runs, episodes=episodes, seed=seed, threads=threads, path=path)
+    result = mc.study(**read_plan(plan) | changes | ({"executor": scheduler} if scheduler else {}))
+    output.deliver(result)
+    raise typer.Exit(1 if result.failures else 0)
+
+
+def _for_studies(help: str, metavar: str) -> object:
+    return option(help, metavar=metavar, panel="Studies")
+
+
+def plot(
+    file: Annotated[Path, typer.Argument(help="A saved result of any kind.")],
+    out: Annotated[Path | None, typer.Argument(help="By default FILE's name as png.")] = None,
+    metric: Annotated[str | None, _for_studies("Such as q_rmse or regret.", "NAME")] = None,
+    kind: Annotated[str | None, _for_studies("curves, traces or not-optimal.", "NAME")] = None,
+    method: Annotated[list[str] | None, _for_studies("Draw only these.", "NAME")] = None,
+    quantile: Annotated[float | None, _for_studies("In place of the mean.", "Q")] = None,
+    runs: Annotated[int | None, _for_studies("How many traces.", "N")] = None,
+    regret: Annotated[float | None, _for_studies("That still counts as optimal.", "X")] = None,
+    state: Annotated[str | None, _for_studies("A watched state.", "STATE")] = None,
+) -> None:
+    """Draw a saved result."""
+    from mcfast.results.storage import check_writable
+
+    out = out or file.with_suffix(".png")
+    if out.resolve() == file.resolve():
+        raise ValueError(f"the picture would overwrite the result in {file}")
+    check_picture(out)
+    check_writable(out)
+    result = mc.load(file)
+    settings = o.given(metric=metric, kind=kind, methods=method or None, quantile=quantile)
+    settings |= o.given(runs=runs, regret=regret, state=state)
+    if settings and not isinstance(result, mc.Study):
+        raise ValueError(f"{file} is not a study, so its picture takes no options")
+    save_picture(result.plot(**settings), out)
+    print(f"Drew {out}")

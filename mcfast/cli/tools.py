@@ -1,0 +1,100 @@
+"""The smaller commands."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import mcfast as mc
+from mcfast.cli import options as o
+from mcfast.cli.options import option
+from mcfast.cli.output import Output, check_picture, save_picture
+
+
+def show(
+    file: Annotated[Path, typer.Argument(help="A saved result, or a strategy chart in CSV.")],
+    json: o.Json = False,
+) -> None:
+    """Print a saved result."""
+    from mcfast import named
+
+    if not named.is_chart(file):
+        Output(json).deliver(mc.load(file))
+    elif json:
+        raise ValueError("a chart has no JSON form")
+    else:
+        print(mc.Chart.load(file))
+
+
+def pi(
+    samples: Annotated[str, typer.Option(help="How many points.", metavar="N")] = "1e9",
+    seed: o.Seed = None,
+    threads: o.Threads = None,
+    save: o.Save = None,
+    plot: o.Plot = None,
+    json: o.Json = False,
+) -> None:
+    """Estimate π by throwing points at a quarter circle."""
+    output = Output(json, save, plot)
+    output.deliver(mc.estimate_pi(**o.given(samples=samples, seed=seed, threads=threads)))
+
+
+def demo(
+    episodes: Annotated[str, typer.Option(help="To evaluate and to learn.", metavar="N")] = "1e9",
+    out: Annotated[Path, typer.Option(help="Where the pictures go.")] = Path("out"),
+    seed: Annotated[int, typer.Option(help="Repeats a run exactly.")] = 0,
+    threads: o.Threads = None,
+) -> None:
+    """Evaluate, learn and certify Blackjack, and compare each with the exact answer."""
+    import numpy as np
+
+    from mcfast import checks, named
+    from mcfast.results.storage import check_writable
+
+    count = checks.whole("episodes", o.value(episodes))
+    out.mkdir(parents=True, exist_ok=True)
+    pictures = [out / f"{name}.png" for name in ("values", "policy", "certificate")]
+    for picture in pictures:
+        check_picture(picture)
+        check_writable(picture)
+    env, shared = mc.Blackjack(), o.given(seed=seed, threads=threads)
+    policy = named.policy(env, "stick-on-20")
+    print("Loading kernels; the first run compiles them.", flush=True)
+    mc.evaluate(env, policy, episodes=1, **shared)
+    mc.control(env, mc.ExploringStarts(), episodes=1e6, progress=False, **shared)
+
+    estimate = _timed(lambda: mc.evaluate(env, policy, episodes=count, **shared))
+    truth = mc.solve(env, policy)
+    print(f"  Sticking on 20 is worth exactly {truth.mean_return:.8f}.")
+    print(f"  The largest error in V is {np.nanmax(np.abs(estimate.v - truth.v), initial=0):.2g}.")
+    run = _timed(lambda: mc.control(env, mc.ExploringStarts(), episodes=count, **shared))
+    certificate = _timed(lambda: mc.certify(env, **shared))
+    agrees = np.count_nonzero(certificate.policy == mc.solve(env).policy)
+    print(f"  Its policy is the exact optimum in {agrees} of {env.n_states} states.")
+    for result, picture in zip((estimate, run, certificate), pictures, strict=True):
+        save_picture(result.plot(), picture)
+    print(f"\nDrew {', '.join(map(str, pictures))}")
+
+
+def _timed(work: Callable[[], Any]) -> Any:
+    began = time.perf_counter()
+    result = work()
+    seconds = time.perf_counter() - began
+    rate = result.episodes / seconds / 1e6
+    print(f"\n{result}\n  It took {seconds:.2f} s: {rate:,.0f} million episodes a second.", flush=True)
+    return result
+
+
+def bench(
+    threads: Annotated[
+        list[int] | None, option("A count to try; by default 1, 2, 4 … and all cores.", metavar="N")
+    ] = None,
+    seconds: Annotated[float, typer.Option(help="To time each row for.")] = 0.5,
+    json: o.Json = False,
+) -> None:
+    """Measure this machine."""
+    from mcfast.benchmark import measure
+
+    Output(json).deliver(measure(threads or None, seconds))
