@@ -1,8 +1,11 @@
 """Studies: what measuring and scheduling cost, beside the engine and the plain loop."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import mcfast as mc
+from mcfast.engine.threads import available_cores
 
 ENV = mc.Blackjack()
 STICK_ON_20 = [int(total < 20) for total, _, _ in ENV.states]
@@ -25,13 +28,19 @@ def test_prediction_study_on_all_cores(ratio, runs, episodes):
 
 
 def test_control_study_on_all_cores(ratio):
-    method, runs, episodes = mc.ExploringStarts(), 4, 2e8
+    method, runs, episodes = mc.ExploringStarts(), 2 * available_cores(), 2e8
+
+    def bare(_):
+        return mc.control(ENV, method, episodes=episodes, threads=1).episodes
+
+    def side_by_side():
+        with ThreadPoolExecutor(available_cores()) as pool:
+            return sum(pool.map(bare, range(runs)))
+
     ratio(
         lambda: played(method, runs, episodes),
-        baseline=lambda: sum(
-            mc.control(ENV, method, episodes=episodes).episodes for _ in range(runs)
-        ),
-        against="control, run by run",
+        baseline=side_by_side,
+        against="control on each core",
         floor=0.85,
         rounds=2,
     )

@@ -52,7 +52,7 @@ def draw(
         gathered[0].draw(axes)
         axes.legend(*_entries([axes]), frameon=False, fontsize="small")
         axes.set_title(title or axes.get_title(), parse_math=False)
-        return axes.figure.figure  # type: ignore[return-value]
+        return axes.figure.figure
     columns = max(1, min(6, (25 + 35 * len(panels)) // (8 + max(map(len, shown)))))
     size = 2 + 4 * len(panels), 4.1 + 0.25 * np.ceil((len(shown) + 1) / columns)
     default = f"{study.env.name}, {study.runs:,} run{'s' * (study.runs > 1)}"

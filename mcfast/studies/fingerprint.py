@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-_CONSTANT = numbers.Number | np.ndarray | tuple
+_CONSTANT = (numbers.Number, np.ndarray, tuple)
 
 
 def fingerprint(value: Any) -> str:
