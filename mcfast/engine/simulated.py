@@ -1,0 +1,97 @@
+"""Playing a task that has no table of transitions."""
+
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mcfast.checks import Array
+from mcfast.engine.greedy import as_policy
+from mcfast.engine.job import Job
+from mcfast.engine.sampler import Played, TapeSampler
+from mcfast.engine.starts import start_rows
+from mcfast.engine.streams import Streams
+from mcfast.envs.simulator import Simulator
+from mcfast_kernels import jit, simulator
+from mcfast_kernels.greedy import Actor
+from mcfast_kernels.rng import Random
+from mcfast_kernels.simulator import World
+from mcfast_kernels.tape import STEP, Tape
+
+TAPE_STEPS = 2**13  # keeps a tape within the processor's second-level cache
+GROUP_STEPS = 2**10  # room to finish a group of correlated episodes
+PILOT_EPISODES = 16
+STEP_COST = 4  # of a simulated step, in steps of a tabular task
+
+_record_users_code = jit.uncached(simulator.record.py_func)  # type: ignore[attr-defined]
+
+
+def new_world(env: Simulator, gamma: float, cap: int, chosen_starts: bool) -> World:
+    masks = env.masks.copy() if env.discovers and not env.lenient else env.masks
+    game, parents = env.new_game(chosen_starts), np.empty(cap, np.int32)
+    return World(game, env.n_actions, masks, env.discovers, env.lenient, gamma, parents)
+
+
+def frozen_actor(table: Array) -> Actor:
+    return Actor(as_policy(table), np.empty((0, 0), np.int32), np.empty(0, np.int32), 0.0)
+
+
+class SimulatedSampler(TapeSampler):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        assert isinstance(job.env, Simulator)
+        self.env = env = job.env
+        self.chosen_starts = job.start is not None or job.exploring is not None
+        self.actor = frozen_actor(job.acting)
+        self._starts = start_rows(env, job.start, job.exploring)
+        self._record = _record_users_code if env.brings_code else simulator.record
+        # Where illegal actions are unknown, π/b is found in play and not fixed in advance.
+        self.grouped = job.behavior is not None and env.discovers
+        self._target = as_policy(job.policy) if self.grouped and job.policy is not None else None
+        self.episode_cost = STEP_COST * self.mean_length()
+
+    def mean_length(self) -> float:
+        """From a few episodes on a fixed stream, which only size the blocks."""
+        world = self.new_world()._replace(masks=self.env.masks.copy(), lenient=True)
+        tape, rng = self.new_tape(world), Streams(0, used=2**40).take()
+        waiting, _ = self.record(world, rng, tape, PILOT_EPISODES)
+        return int(tape.ends[0]) / (PILOT_EPISODES - waiting)
+
+    def new_world(self) -> World:
+        cap = self.job.limit or self.env.longest
+        return new_world(self.env, self.job.gamma, cap, self.chosen_starts)
+
+    def new_tape(self, world: World) -> Tape:
+        room = TAPE_STEPS + GROUP_STEPS + len(world.parents)  # untouched pages cost nothing
+        return Tape(np.empty((1, room), np.uint32), np.zeros(1, np.int64), np.empty(room, STEP))
+
+    def record(self, world: World, rng: Random, tape: Tape, waiting: int) -> tuple[int, int]:
+        return self._record(world, self.actor, self._starts, rng, tape, waiting, TAPE_STEPS)
+
+    def tapes(
+        self, rng: Random, episodes: int, stop: threading.Event, in_order: bool
+    ) -> Iterator[Played]:
+        return self.tapes_in(self.new_world(), rng, episodes, stop)
+
+    def tapes_in(
+        self, world: World, rng: Random, waiting: int, stop: threading.Event
+    ) -> Iterator[Played]:
+        tape = self.new_tape(world)
+        while waiting and not stop.is_set():
+            waiting, cut = self.record(world, rng, tape, waiting)
+            if cut and self.job.limit is None:
+                raise ValueError(
+                    f"an episode of {self.env.name} had not ended after {self.env.longest:,} "
+                    "steps; if it should be cut, give the simulator max_steps"
+                )
+            yield Played(tape, self._ratios(world, tape), cut)
+
+    def _ratios(self, world: World, tape: Tape) -> Any:
+        if self.job.behavior is None:
+            return None
+        ratios = self.job.ratio[tape.steps["pair"][: tape.ends[0]]]
+        if self._target is not None:
+            acting = self.actor.policy
+            simulator.weigh(tape, world.masks, self._target, acting, world.lenient, ratios)
+        return ratios

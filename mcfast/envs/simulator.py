@@ -1,0 +1,232 @@
+"""A task with no table of transitions: a user's own `reset` and `step`, compiled by Numba."""
+
+import collections
+import copy
+import functools
+import inspect
+import numbers
+import uuid
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Self
+
+import numba
+import numpy as np
+
+from mcfast import checks
+from mcfast.checks import Array
+from mcfast.engine.streams import Streams
+from mcfast.envs.task import Task, check_size
+from mcfast_kernels import jit, simulator
+from mcfast_kernels.online import ANY
+from mcfast_kernels.rng import Random
+
+MAX_STEPS = 10**7  # in one episode, which cannot be interrupted
+Function = Callable[..., Any]
+
+_probe = jit.uncached(simulator.probe.py_func)  # type: ignore[attr-defined]
+
+
+class Simulator(Task):
+    """A task that is played by your own functions.
+
+        reset(hidden, rng)          begins an episode, independent of earlier ones
+        step(hidden, action, rng)   takes an action
+        reset_to(hidden, row, rng)  begins an episode in a given row; optional
+
+    Each returns `(row, legal, reward, done)`. `row` is the table row of the next decision, and
+    bit a of `legal` is set if action a is allowed there; -1 allows all. A row always has the same
+    legal actions. Once `done`, both are ignored. `reset` pays a reward only if it is `done`.
+
+    `step` may add a fifth value, the parent of the next step: the number of an earlier step of the
+    episode, from 0, or -1 for the one just taken. A step's return sums over its descendants. It
+    may also return the row -1, to be called again with action -1 and pay a reward with no decision.
+
+    Args:
+        reset, step: Functions that Numba can compile. `rng` has `random()`, `integers(low, high)`
+            and `normal(loc, scale)`, and must be their only source of chance.
+        states: The number of rows, or a label for each.
+        actions: The number of actions, or a name for each.
+        hidden: An array, of which each thread has its own copy, or a number of int64 zeros.
+        reset_to: Needed for `start=` and exploring starts. It ends at once for a row that cannot
+            occur. Without it, a row's legal actions are unknown until play reaches the row.
+        max_steps: Cut episodes here. Without it, one of more than 1e7 steps is an error.
+
+    Attributes:
+        masks: Each row's legal actions as bits; 0 where they are not known yet.
+        discovers: Whether they become known only in play, so that `legal` allows too much.
+        forks: Whether steps can name their parents.
+        can_start_anywhere: Whether an episode can begin in a chosen row.
+    """
+
+    longest = MAX_STEPS
+    brings_code = True  # which no cache on the disk can see
+    lenient = False
+
+    def __init__(
+        self,
+        reset: Function,
+        step: Function,
+        *,
+        states: float | Sequence[Hashable],
+        actions: float | Sequence[str],
+        hidden: Any = 0,
+        reset_to: Function | None = None,
+        max_steps: float | None = None,
+        name: str = "Simulator",
+    ) -> None:
+        n_states, labels = _counted("states", states)
+        n_actions, names = _counted("actions", actions)
+        check_size(n_states, n_actions)
+        super().__init__(
+            np.ones((n_states, n_actions), bool),
+            name=str(name),
+            states=labels,
+            action_names=names,
+            max_steps=_step_limit(max_steps),
+        )
+        self._hidden = _hidden_array(hidden)
+        state, rng = numba.typeof(self._hidden), numba.typeof(Streams(0).take())
+        self._functions: tuple[Any, ...] | None = (
+            _compiled("reset", reset, (state, rng)),
+            _compiled("step", step, (state, numba.int64, rng)),
+            None if reset_to is None else _compiled("reset_to", reset_to, (state, numba.int64, rng)),
+        )
+        self._code = [_source(function) for function in (reset, step, reset_to)]
+        self.forks = len(self._functions[1].nopython_signatures[0].return_type) == 5
+        self.can_start_anywhere, self.discovers = reset_to is not None, reset_to is None
+        self.masks = np.zeros(n_states, np.int64)
+        if reset_to is not None:
+            _probe(self.new_game(True), n_actions, Streams(0).take(), self.masks)
+            self.legal = self.masks[:, None] >> np.minimum(np.arange(n_actions), 63) & 1 > 0
+            if not self.legal.any():
+                raise ValueError("reset_to ended the episode at once in every row")
+
+    def new_game(self, chosen_starts: bool) -> Any:
+        """Hidden state for one thread, of a type that the kernels can `reset` and `step`."""
+        if self._functions is None:
+            raise ValueError(
+                f"{self.name} was loaded from a file, which holds no code; build it again to play"
+            )
+        return _game_type(*self._functions)(self._hidden.copy())
+
+    def for_learning(self) -> Self:
+        """A copy in which a learner notes the legal actions that it meets."""
+        if not self.discovers:
+            return self
+        task = copy.copy(self)
+        task.legal, task.masks, task.lenient = self.legal.copy(), self.masks.copy(), True
+        return task
+
+    def with_max_steps(self, max_steps: float | None) -> Self:
+        """The same task with another step limit; None lifts it."""
+        task = copy.copy(self)
+        task.max_steps = _step_limit(max_steps)
+        vars(task).pop("fingerprint", None)
+        return task
+
+    def to_parts(self) -> dict[str, Any]:
+        return super().to_parts() | {"fingerprint": self.fingerprint}
+
+    @classmethod
+    def from_parts(cls, parts: dict[str, Any]) -> "Simulator":
+        task = cls.__new__(cls)
+        Task.__init__(task, parts["legal"], **cls._description(parts))
+        task._functions, task.masks = None, np.zeros(task.n_states, np.int64)
+        task.forks, task.can_start_anywhere, task.discovers = False, True, False
+        vars(task)["fingerprint"] = parts["fingerprint"]
+        return task
+
+    def _identity(self) -> list[Any]:
+        return [*super()._identity()[1:], self.n_actions, self._hidden, *self._code]
+
+
+def _counted(name: str, value: Any) -> tuple[int, Any]:
+    if isinstance(value, numbers.Number):
+        return checks.whole(name, value), None
+    if isinstance(value, str) or not hasattr(value, "__len__"):
+        raise TypeError(f"{name} must be a number or a list of labels, not {value!r}")
+    return len(value), value
+
+
+def _step_limit(max_steps: float | None) -> int | None:
+    return None if max_steps is None else checks.whole("max_steps", max_steps, 1, MAX_STEPS)
+
+
+def _hidden_array(hidden: Any) -> Array:
+    if isinstance(hidden, numbers.Number):
+        return np.zeros(checks.whole("hidden", hidden, 0, 2**30), np.int64)
+    array = np.array(hidden, order="C", ndmin=1)
+    if array.dtype.kind not in "biufcV" or array.dtype.hasobject:
+        raise TypeError(f"hidden must be an array of numbers or records, not {hidden!r}")
+    return array
+
+
+@functools.cache  # new dispatchers would compile the whole engine again
+def _dispatcher(function: Function, arguments: tuple[Any, ...]) -> Any:
+    options = {"_nrt": True, "boundscheck": True, "forceinline": True, "error_model": "python"}
+    compiled = numba.njit(**options)(getattr(function, "py_func", function))
+    compiled.compile(arguments)
+    return compiled
+
+
+def _compiled(name: str, function: Function, arguments: tuple[Any, ...]) -> Any:
+    expected = {"reset": "hidden, rng", "step": "hidden, action, rng"}.get(name, "hidden, row, rng")
+    try:
+        compiled = _dispatcher(function, arguments)
+    except (numba.core.errors.NumbaError, TypeError) as error:
+        raise TypeError(f"{name} must be a Numba function of ({expected}): {error}") from None
+    result, types = compiled.nopython_signatures[0].return_type, numba.types
+    parts = result.types if isinstance(result, types.BaseTuple) else ()
+    reward = types.Integer | types.Float | types.Boolean
+    kinds = types.Integer, types.Integer, reward, types.Boolean, types.Integer
+    if not 4 <= len(parts) <= 4 + (name == "step") or not all(map(isinstance, parts, kinds)):
+        raise TypeError(
+            f"{name} must return (row, legal, reward, done): two integers, a number and a "
+            f"boolean, not {result}"
+        )
+    return compiled
+
+
+def _source(function: Any, depth: int = 0) -> Any:
+    """What tells a function from another: its code and the values that Numba freezes into it."""
+    function = getattr(function, "py_func", function)
+    if isinstance(function, np.ndarray):
+        return function.tobytes()
+    if isinstance(function, numbers.Number | str | tuple):
+        return function
+    if not inspect.isfunction(function) or depth > 8:
+        return None
+    code, used = function.__code__, inspect.getclosurevars(function)
+    frozen = sorted({**used.globals, **used.nonlocals}.items())
+    constants = [value for value in code.co_consts if not inspect.iscode(value)]
+    values = [_source(value, depth + 1) for _, value in frozen if value is not function]
+    return code.co_code, code.co_names, constants, values
+
+
+@functools.cache
+def _game_type(reset: Any, step: Any, reset_to: Any) -> type:
+    # Numba tells tuple types apart by name.
+    kind = collections.namedtuple(f"Game{uuid.uuid4().hex}", "hidden")  # type: ignore[misc]
+    start_at = reset_to or numba.njit(lambda hidden, row, rng: (0, 0, 0.0, True))
+    parent_at, forks = -1, len(step.nopython_signatures[0].return_type) == 5
+
+    @simulator.resets.body(kind)
+    def begin(game: Any, row: int, rng: Random) -> Any:
+        if row == ANY:
+            return _uniform(reset(game.hidden, rng))
+        return _uniform(start_at(game.hidden, row, rng))
+
+    @simulator.steppers.body(kind)
+    def act(game: Any, action: int, rng: Random) -> Any:
+        result = step(game.hidden, action, rng)
+        parent = np.int64(result[parent_at]) if forks else simulator.PREVIOUS
+        row, mask, reward, done = _uniform(result)
+        return row, mask, reward, done, parent
+
+    simulator.ties.body(kind)(lambda game: False)
+    return kind
+
+
+@jit.inline
+def _uniform(result: Any) -> Any:
+    return np.int64(result[0]), np.int64(result[1]), np.float64(result[2]), result[3]
