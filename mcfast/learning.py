@@ -57,6 +57,10 @@ def control(
     """
     total, threads = checks.whole("episodes", episodes), resolve_threads(threads)
     learner = learner_for(env, method, gamma, start, resolve_seed(seed))
+    if env.layout.get("kind") == "casino":
+        from mcfast.results.casino import CasinoRun
+
+        return CasinoRun.learn(learner, total, threads, progress)
     with Progress(total, progress) as report:
         learner.advance(total, threads, report)
     return Run.of(learner)

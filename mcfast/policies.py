@@ -22,11 +22,13 @@ def policy_table(env: Task, policy: Any, name: str = "policy") -> Array:
     """A checked (n_states, n_actions) table. Rows of states with no legal action are 0.
 
     `policy` is an action per state, such a table, a function from a state's label to an action
-    or a row of the table, or "uniform".
+    or a row of the table, a strategy chart, or "uniform".
     """
     if isinstance(policy, str):
         checks.choice(name, policy, ["uniform"])
         return uniform(env)
+    if callable(getattr(policy, "policy", None)):  # a chart
+        policy = policy.policy(env)
     live = np.asarray(env.legal.any(axis=1))
     if callable(policy):
         policy = _ask(env, policy, live, name)

@@ -1,7 +1,7 @@
 """A shoe that is shuffled only as far as it is dealt."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,34 +10,35 @@ from .rng import Random, word
 from .simd import multiply_wide
 
 DECK = 52
-CARDS_PER_WORD = 3  # then every order is as likely as the next to within 1e-11
-AHEAD = 6  # cards to shuffle at a time past the cut card
+ROOM = 512
+CARDS_PER_WORD = 3  # then each card is as likely as the next to within a factor of 1 + 1e-11
+AHEAD = 5  # cards to shuffle at a time past the cut card
 
-PLACE = np.dtype(
+SHOE = np.dtype(
     [
+        ("size", np.int64),
+        ("cut", np.int64),  # no round begins once this many cards, at least 1, are dealt
         ("dealt", np.int64),
         ("shuffled", np.int64),  # the cards before this one are in their final order
         ("round", np.int64),  # the first card of the round in play
-        ("ran_out", np.int64),
-        ("shoes", np.int64),  # how many have been begun
-    ]
+        ("number", np.int64),  # of shoes begun
+        ("infinite", np.bool_),  # if so, `cards` is only a buffer of independent draws
+        ("counted", np.bool_),
+        ("ran_out", np.bool_),
+        ("cards", np.uint8, ROOM),  # 1 (ace) to 10
+        ("tags", np.float64, 11),
+        ("running", np.float64, ROOM + 1),  # the sum of the tags before each card
+    ],
+    align=True,
 )
-
-
-class Shoe(NamedTuple):
-    cards: Array  # uint8, 1 (ace) to 10
-    place: Array  # PLACE (1)
-    cut: int  # no round begins once this many cards are dealt
-    infinite: bool  # whether `cards` is only a buffer of independent draws
-    tags: Array  # float64 for each card, or empty if nobody counts
-    running: Array  # float64: the sum of the tags before each card
+Shoe = Any  # one such record
 
 
 @routine
-def _shuffle(shoe: Shoe, rng: Random, start: int, wanted: int) -> None:
-    """Fisher and Yates's shuffle, from card `start` and for at least `wanted` cards."""
-    cards, size = shoe.cards, u64(len(shoe.cards))
-    at, stop = u64(start), min(u64(start + wanted), size)
+def shuffle_more(shoe: Shoe, rng: Random) -> None:
+    """Go on with Fisher and Yates's shuffle, to a little past the cut card."""
+    cards, size, start = shoe.cards, u64(shoe.size), shoe.shuffled
+    at, stop = u64(start), min(u64(max(start, shoe.cut) + AHEAD), size)
     while at < stop:
         bits = word(rng)
         if shoe.infinite:
@@ -47,88 +48,85 @@ def _shuffle(shoe: Shoe, rng: Random, start: int, wanted: int) -> None:
                 at += u64(1)
         elif at + u64(CARDS_PER_WORD) <= size:
             for _ in range(CARDS_PER_WORD):
-                bits = _swap(cards, at, bits)
+                bits = _swap(cards, at, size, bits)
                 at += u64(1)
         else:
-            _swap(cards, at, bits)
+            _swap(cards, at, size, bits)
             at += u64(1)
-    shoe.place[0].shuffled = at
-    _count(shoe, start, np.int64(at))  # type: ignore[arg-type]
+    shoe.shuffled = at
+    _count(shoe, start)
 
 
 @inline
-def _swap(cards: Array, at: Any, bits: Any) -> Any:
-    offset, bits = multiply_wide(bits, u64(len(cards)) - at)
+def _swap(cards: Array, at: Any, size: Any, bits: Any) -> Any:
+    offset, bits = multiply_wide(bits, size - at)
     cards[at], cards[at + offset] = cards[at + offset], cards[at]
     return bits
 
 
 @inline
-def _count(shoe: Shoe, start: int, stop: int) -> None:
-    if len(shoe.tags):
+def _count(shoe: Shoe, start: int) -> None:
+    if shoe.counted:
         total = shoe.running[start]
-        for at in range(u64(start), u64(stop)):
+        for at in range(u64(start), u64(shoe.shuffled)):
             total += shoe.tags[shoe.cards[at]]
             shoe.running[at + u64(1)] = total
 
 
 @routine
-def _extend(shoe: Shoe, rng: Random) -> None:
-    """Shuffle more cards. An empty shoe goes on with the discards, without the cards in play."""
-    place, cards = shoe.place[0], shoe.cards
-    if place.dealt == len(cards):
-        place.dealt -= place.round
-        for i in range(place.dealt):
-            cards[i], cards[place.round + i] = cards[place.round + i], cards[i]
-        _count(shoe, 0, place.dealt)
-        place.round, place.ran_out = 0, True
-    _shuffle(shoe, rng, place.dealt, max(shoe.cut - place.dealt, 0) + AHEAD)
+def _replenish(shoe: Shoe, rng: Random) -> None:
+    """An empty shoe goes on with its discards, without the cards in play."""
+    if shoe.dealt == shoe.size:
+        cards = shoe.cards
+        shoe.dealt = shoe.shuffled = shoe.size - shoe.round
+        for i in range(shoe.dealt):
+            cards[i], cards[shoe.round + i] = cards[shoe.round + i], cards[i]
+        _count(shoe, 0)
+        shoe.round, shoe.ran_out = 0, True
+    shuffle_more(shoe, rng)
 
 
 @inline
 def deal(shoe: Shoe, rng: Random) -> Any:
-    place = shoe.place[0]
-    if place.dealt == place.shuffled:
-        _extend(shoe, rng)
-    place.dealt += 1
-    return np.int64(shoe.cards[u64(place.dealt - 1)])
+    if shoe.dealt == shoe.shuffled:
+        _replenish(shoe, rng)
+    shoe.dealt += 1
+    return np.int64(shoe.cards[u64(shoe.dealt - 1)])
 
 
 @inline
 def is_spent(shoe: Shoe) -> bool:
-    return shoe.place[0].dealt >= shoe.cut or shoe.place[0].ran_out != 0
+    return shoe.dealt >= shoe.cut or shoe.ran_out
 
 
 @inline
 def gather(shoe: Shoe) -> None:
     """Take all the cards back."""
-    place = shoe.place[0]
-    place.dealt = place.shuffled = place.round = place.ran_out = 0
-    place.shoes += 1
+    shoe.dealt = shoe.shuffled = shoe.round = 0
+    shoe.ran_out, shoe.number = False, shoe.number + 1
 
 
 @inline
 def begin_round(shoe: Shoe) -> None:
     if is_spent(shoe):
         gather(shoe)
-    shoe.place[0].round = shoe.place[0].dealt
+    shoe.round = shoe.dealt
 
 
-@inline
+@routine
 def take(shoe: Shoe, card: int) -> None:
     """Deal a chosen card from a shoe that was just gathered."""
-    place, cards = shoe.place[0], shoe.cards
-    at = place.dealt
+    cards, at = shoe.cards, shoe.dealt
     while not shoe.infinite and cards[at] != card:
         at += 1
-    cards[at], cards[place.dealt] = cards[place.dealt], card
-    place.dealt = place.shuffled = place.dealt + 1
+    cards[at], cards[shoe.dealt] = cards[shoe.dealt], card
+    shoe.dealt = shoe.shuffled = shoe.dealt + 1
 
 
 @inline
 def true_count(shoe: Shoe, hidden: int) -> int:
     """The running count per unseen deck, rounded down. `hidden` is a card face down, or 0."""
-    dealt = shoe.place[0].dealt
-    unseen = max(1, len(shoe.cards) - dealt + (hidden > 0))
+    unseen = max(1, shoe.size - shoe.dealt + (hidden > 0))
+    running = shoe.running[u64(shoe.dealt)] - shoe.tags[u64(hidden)]
     # The nudge keeps rounding error in fractional tags from lowering a whole count.
-    return math.floor((shoe.running[dealt] - shoe.tags[hidden]) * DECK / unseen + 1e-9)
+    return math.floor(running * DECK / unseen + 1e-9)

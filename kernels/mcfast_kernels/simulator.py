@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
+from .alias import Rows, draw
 from .greedy import MIXED, Actor, Policy, act, chance, soft_chance
 from .jit import Array, ByType, inline, kernel, routine, u64
 from .online import ANY, Agent, worlds
 from .rng import Random, uniform, word
-from .alias import Rows, draw
-from .tape import INDEX_SHIFT, LAST, NEW_STATE, OPENS_EPISODE, TIED, Tape
+from .tape import CUT, INDEX_SHIFT, LAST, NEW_STATE, OPENS_EPISODE, TIED, Tape
 
 NO_DECISION = -1  # as a row: the next step only pays a reward, and this is its action too
 PREVIOUS = -1  # as a parent: the step just taken
@@ -144,9 +144,10 @@ def _narrow(agent: Agent, acting: Policy, row: int, mask: int) -> None:
 
 
 @kernel
-def narrow(agent: Agent, acting: Policy, rows: Array, masks: Array) -> None:
-    for row in rows:
-        _narrow(agent, acting, row, masks[row])
+def narrow(agent: Agent, acting: Policy, masks: Array) -> None:
+    for row in range(len(masks)):
+        if masks[row]:
+            _narrow(agent, acting, row, masks[row])
 
 
 @routine
@@ -240,9 +241,12 @@ def record_episode(
         length, n_states = 1, len(world.masks)
         room[0].reward, room[0].state, room[0].pair = reward, n_states, n_states * world.n_actions
     tags[u64(used)] = at << INDEX_SHIFT | flags
-    for t in range(1, length):
+    # Most episodes are short; writing past their end saves a branch on their length.
+    for t in range(1, 4):
         tags[u64(used + t)] = (at + t) << INDEX_SHIFT | NEW_STATE
-    tags[u64(used + length - 1)] |= LAST
+    for t in range(4, length):
+        tags[u64(used + t)] = (at + t) << INDEX_SHIFT | NEW_STATE
+    tags[u64(used + length - 1)] |= LAST + CUT * cut
     return length, cut
 
 

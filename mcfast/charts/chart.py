@@ -1,6 +1,7 @@
 """A strategy chart: a play for each hard total, soft total and pair against each dealer's card."""
 
 import csv
+import dataclasses
 import itertools
 import types
 from collections.abc import Mapping
@@ -32,6 +33,7 @@ UNSPLIT = ("hard", 4), ("soft", 12)  # pairs that may not be split; shown only i
 COLOURS = {"H": "#ef7f78", "S": "#f7e36b", "D": "#7db9ec", "P": "#86d08a", "R": "#f2f2f2"}
 
 
+@dataclasses.dataclass(init=False, repr=False, eq=False)
 class Chart:
     """A strategy by totals, for `Casino`. Pass it wherever a policy goes.
 
@@ -39,6 +41,8 @@ class Chart:
     R hit, Ds and Rs stand, and Rp splits. A pair that may not be split is played by its total.
     `chart["A,7", 9]` is a cell.
     """
+
+    _cells: dict[tuple[Line, int], str]
 
     def __init__(self, cells: Mapping[tuple[Line, int], str]) -> None:
         given, filled = {line for line, _ in cells}, {}

@@ -1,52 +1,51 @@
-"""Playing `Casino`: its shoe and tables, and a sampler that knows rounds share a shoe."""
+"""Playing `Casino`: its shoe and table, and a sampler that knows that rounds share a shoe."""
 
 import functools
 import math
 import threading
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
+from mcfast.checks import Array
 from mcfast.engine.job import Job
-from mcfast.engine.sampler import Scatter
-from mcfast.engine.simulated import SimulatedSampler
+from mcfast.engine.simulated import TAPE_STEPS, SimulatedSampler, new_tape
+from mcfast.engine.starts import start_rows
 from mcfast.engine.tables import Block, Layout
 from mcfast.engine.tabular import alias_rows
 from mcfast.envs.casino import CARDS, PER_DECK, Casino
-from mcfast_kernels import casino, moments, shoe
-from mcfast_kernels.alias import Rows
+from mcfast_kernels import automaton, casino, moments, shoe, simulator, tally
+from mcfast_kernels.alias import CELL, Rows
+from mcfast_kernels.automaton import Automaton
 from mcfast_kernels.casino import AFTER_SPLIT, CARD_BITS, Game
 from mcfast_kernels.greedy import Actor
 from mcfast_kernels.rng import Random
 from mcfast_kernels.simulator import World
-from mcfast_kernels.tape import STEP
+from mcfast_kernels.tape import STEP, Tape, mark_repeats
 from mcfast_kernels.update import Values
 
-BUFFER = 256  # cards of an infinite deck that are drawn at once; no round needs as many again
 STEPS_PER_ROUND = 1.4
 
 
 def new_game(env: Casino, chosen_starts: bool) -> Game:
     """A table with a fresh shoe. A chosen start gets a fresh one every time."""
-    infinite = env.decks is None
-    cards = np.zeros(2 * BUFFER) if infinite else np.repeat(range(11), PER_DECK * env.decks)
-    cut = 0 if chosen_starts else BUFFER if infinite else env.cut
-    place, running = np.zeros(1, shoe.PLACE), np.zeros(len(cards) + 1)
-    return Game(
-        rules_of(env),
-        env.rows,
-        env.masks,
-        _deals(env) if chosen_starts else Rows(np.zeros(1, np.int64), np.empty((0, 3), np.uint64)),
-        shoe.Shoe(cards.astype(np.uint8), place, cut, infinite, env.tags, running),
-        np.zeros(1, casino.ROUND),
-        np.zeros(env.max_hands, casino.HAND),
-        np.zeros((1, moments.PLAIN)),
-        np.zeros((len(env.counts), moments.GROUPED)),
-    )
-
-
-def rules_of(env: Casino) -> casino.Rules:
-    return casino.Rules(*(getattr(env, name) for name in casino.Rules._fields[:-1]), env.counts[-1])
+    tables = np.zeros(1, casino.TABLE)
+    table = tables[0]
+    for name in casino.RULES.names or ():
+        table["rules"][name] = getattr(env, name)
+    table["max_count"], table["rows"], table["masks"] = env.counts[-1], env.rows, env.masks[env.rows]
+    cards = table["shoe"]
+    if env.decks is None:  # no round needs half of the buffer
+        cards["infinite"], cards["size"], cards["cut"] = True, shoe.ROOM, shoe.ROOM // 2
+    else:
+        cards["size"], cards["cut"] = shoe.DECK * env.decks, max(env.cut, 1)
+        cards["cards"][: cards["size"]] = np.repeat(range(11), PER_DECK * env.decks)
+    if env.count is not None:
+        cards["counted"], cards["tags"] = True, env.tags
+    deals = Rows(np.zeros(1, np.int64), np.empty(0, CELL))
+    if chosen_starts:
+        cards["cut"], deals = 1, _deals(env)
+    return Game(tables, deals, np.zeros((len(env.counts), moments.GROUPED)))
 
 
 @functools.lru_cache(maxsize=8)
@@ -72,20 +71,38 @@ def _chance(decks: int | None, cards: tuple[int, ...]) -> float:
     return math.prod((16 if card == 10 else 4) - n for card, n in zip(cards, gone, strict=True))
 
 
-def sit_down(world: World, actor: Actor, rng: Random) -> None:
-    """Join the shoe where a long sitting might be, so that a few rounds are a fair sample."""
+def sit_down(env: Casino, world: World, actor: Actor, rng: Random) -> None:
+    """Move to a round drawn evenly from all that an endless sitting would play.
+
+    Pick a round's number evenly, and play a fresh shoe up to it. If the cut card comes first,
+    try again: shoes are then accepted in proportion to the rounds that they hold.
+    """
     game = world.game
-    if game.shoe.cut and not game.shoe.infinite:
-        casino.sit_down(world, actor, rng, np.empty(len(world.parents), STEP))
-        game.results[:] = game.by_count[:] = 0
+    if env.decks is None or game.table["shoe"]["cut"][0] == 1:
+        return
+    starts, tape = start_rows(env, None, None), new_tape(world)
+    while True:
+        simulator.record(world, actor, starts, rng, tape, casino.pick_round(game, rng), 1)
+        if casino.has_rounds_left(game):
+            break
+    game.by_count[:] = 0
 
 
 class CasinoSampler(SimulatedSampler):
+    """Plain averages from the deal take a short cut, and deterministic policies a second one."""
+
     env: Casino
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.grouped, self.repeats = True, self.env.forks
+        self._plain = job.behavior is None and job.step_size is None and job.gamma == 1
+        self._plain &= not self.chosen_starts
+        self._mixed = bool((self.actor.policy.best[self.env.masks > 0] < 0).any())
+        self._automaton = None
+        if self._plain and not self._mixed and self.env.count is None:
+            self._automaton, self._outcomes = _automaton(self.env, self.actor.policy.best)
+            self.episode_cost /= 3
 
     def mean_length(self) -> float:
         return STEPS_PER_ROUND
@@ -93,22 +110,47 @@ class CasinoSampler(SimulatedSampler):
     def block(
         self, ordered: Values | None, rng: Random, episodes: int, stop: threading.Event
     ) -> Block:
-        world = self.new_world()
-        sit_down(world, self.actor, rng)
-        scatter = Scatter(self.job, self.repeats, self.grouped, ordered)
-        for played in self.tapes_in(world, rng, episodes, stop):
-            scatter.add(played)
-        block = scatter.block(episodes)
-        self._add_winnings(world.game, block.rows)
-        return block
-
-    def _add_winnings(self, game: Game, entries: Any) -> None:
-        """Keep the moments of single rounds in the spare state, and those by count in their rows."""
-        spare_state, job = entries[-2], self.job
-        spare_state[:] = 0
-        if job.behavior is not None or job.step_size is not None or self.chosen_starts:
-            return
-        n, d, _, _ = spare_state[: moments.PLAIN] = game.results[0]
-        spare_state[[moments.W, moments.WW, moments.WD]] = n, n, d
+        if not self._plain:
+            block = super().block(ordered, rng, episodes, stop)
+            block.rows[-2] = 0  # where plain play keeps the moments of single rounds
+            return block
+        world, layout, credit = self.new_world(), Layout(self.env), self.job.credit
+        sums, drawn = np.zeros(layout.size + 1, tally.SUMS), 0
+        for tape in self._marked_tapes(world, rng, episodes, stop):
+            tally.tally(tape, credit, self._mixed, sums)
+            drawn += int(tape.ends[0])
+        entries = np.zeros((layout.size, moments.GROUPED))
+        tally.widen(sums, credit, self._mixed, entries)
         if self.env.count is not None:
-            Layout(self.env).v(entries)[-len(game.by_count) :] = game.by_count
+            layout.v(entries)[-len(self.env.counts) :] = world.game.by_count
+        return Block(entries, episodes, drawn)
+
+    def _marked_tapes(
+        self, world: World, rng: Random, waiting: int, stop: threading.Event
+    ) -> Iterator[Tape]:
+        if self._automaton is None:
+            seen = [np.zeros(n + 1, np.int64) for n in (self.env.n_states, self.env.legal.size, 0)]
+            for played in self.tapes_in(world, rng, waiting, stop):
+                mark_repeats(played.tape, *seen)
+                yield played.tape
+            return
+        sit_down(self.env, world, self.actor, rng)
+        tape = new_tape(world, 4 * TAPE_STEPS + len(self._outcomes))
+        tape.steps[: len(self._outcomes)] = self._outcomes
+        while waiting and not stop.is_set():
+            known = world, self._automaton, self.actor, rng, tape
+            waiting = automaton.record(*known, waiting, 4 * TAPE_STEPS)
+            yield tape
+
+
+def _automaton(env: Casino, actions: Array) -> tuple[Automaton, Array]:
+    """The automaton of a policy, and the STEP records that its tags index."""
+    cells = automaton.MAX_STATES * automaton.CARDS + 1
+    rewards = np.resize([0, -2, -1, -0.5, 1, 2, env.blackjack_pays], automaton.OUTCOMES)
+    moves = Automaton(np.empty(cells, np.uint16), np.empty(cells, np.uint32), rewards)
+    scratch = np.zeros(automaton.MAX_STATES, np.int64), np.zeros(automaton.KEYS, np.uint16)
+    automaton.build(new_game(env, False).table, actions, moves, *scratch)
+    steps, rows = np.empty((env.n_states + 1, len(rewards)), STEP), np.arange(env.n_states + 1)
+    steps["reward"], steps["state"] = rewards, rows[:, None]
+    steps["pair"] = (rows * env.n_actions + np.append(actions, 0))[:, None]
+    return moves, steps.ravel()

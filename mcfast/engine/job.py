@@ -145,6 +145,8 @@ def check_estimator(
 
 
 def start_row(env: Task, start: Any, exploring: bool) -> int | None:
+    if exploring or start is not None:
+        env.check_chosen_starts()
     if start is None:
         return None
     if exploring:
@@ -198,6 +200,11 @@ def check_covers(env: Task, needed: Array, behavior: Array) -> None:
 def _check_playable(job: Job) -> None:
     env, target = job.env, job.policy
     assert target is not None
+    if env.forks and (job.discount.per_decision or job.discount.beta < 1):
+        raise ValueError(
+            f"{job.weighting} weighting needs one chain of rewards, but the steps of {env.name} "
+            'form a tree; use "weighted" or "ordinary"'
+        )
     graph = env.graph if isinstance(env, TabularMDP) else None
     endless = graph is not None and not graph.acyclic and job.limit is None
     if job.behavior is None and not endless:

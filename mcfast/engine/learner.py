@@ -8,7 +8,7 @@ import numpy as np
 
 from mcfast import checks, methods
 from mcfast.checks import Array
-from mcfast.engine import starts
+from mcfast.engine import simulated, starts
 from mcfast.engine.choose import sampler_for
 from mcfast.engine.greedy import as_policy, as_table, greedy
 from mcfast.engine.job import VISITS, Job, check_covers, start_row
@@ -16,6 +16,7 @@ from mcfast.engine.players import AheadPlayer, OnlinePlayer, Setting
 from mcfast.engine.streams import Seed, Streams
 from mcfast.engine.tables import Layout, Tables, new_values, restore
 from mcfast.engine.threads import Report
+from mcfast.envs.simulator import Simulator
 from mcfast.envs.tabular import TabularMDP
 from mcfast.envs.task import Task
 from mcfast.policies import policy_table, soften
@@ -42,6 +43,7 @@ class Learner:
     def __init__(
         self, env: Task, method: methods.Control, gamma: float, start: Any, seed: Seed
     ) -> None:
+        self.task, env = env, env.for_learning()
         self.env, self.method, self.streams = env, method, Streams(seed)
         self.gamma = checks.number("gamma", gamma, 0, 1)
         self.start = start_row(env, start, isinstance(method, methods.ExploringStarts))
@@ -149,6 +151,7 @@ class Learner:
         sampler_for(job).sample(tables, episodes, self.streams, threads, report)
         clock[[EPISODES, STEPS, TRUNCATED]] += tables.episodes, tables.steps, tables.truncated
         sums = tables.counts(), tables.return_sums(), tables.weight_sums()
+        simulated.narrow(self.env, self.agent, self._behavior)
         online.absorb(self.agent, self._behavior, rule, *(table[:pairs] for table in sums))
 
     def _frozen_job(self) -> Job:
@@ -178,7 +181,7 @@ class Learner:
 
     def policy(self) -> Array:
         """An action per state: greedy for Q where it has data, and else the initial policy's."""
-        values, policy = self.agent.values, as_policy(self._initial)
+        values, policy = self.agent.values, as_policy(simulated.legal_guess(self.env, self._initial))
         tried = (values.count > self._initial_counts).reshape(self.env.legal.shape).any(axis=1)
         ranking = self.agent.ranking._replace(bonus=NO_BONUS)
         rank_states(values, ranking, policy, np.flatnonzero(tried))
@@ -206,10 +209,13 @@ class Learner:
 
 
 def _can_loop(env: Task) -> bool:
-    return not isinstance(env, TabularMDP) or env.graph.can_loop
+    return env.graph.can_loop if isinstance(env, TabularMDP) else not simulated.is_brief(env)
 
 
 def _episode_cap(env: Task, method: methods.Control) -> int:
+    if isinstance(env, Simulator) and simulated.is_brief(env):
+        env.with_max_steps(method.max_steps)  # which a task of short episodes may refuse
+        return env.longest
     default = LOOP_CAP if _can_loop(env) and env.max_steps is None else methods.MAX_CAP
     longest = env.graph.longest if isinstance(env, TabularMDP) else None
     return int(min(filter(None, [method.max_steps or default, env.max_steps, longest])))

@@ -36,10 +36,11 @@ class OnlinePlayer:
     """Serves every task and method."""
 
     def __init__(self, setting: Setting, cap: int) -> None:
-        self._setting, self._world = setting, world_for(setting.env)
+        self._setting, self._world = setting, world_for(setting, cap)
         scratch = np.empty(cap, online.VISIT), np.empty(setting.env.legal.size, np.int32)
         self._episode = online.Episode(*scratch)
-        self._run = _run_with_users_code if setting.chooser else online.run
+        users_code = setting.chooser or setting.env.brings_code
+        self._run = _run_with_users_code if users_code else online.run
         self._starts = setting.chooser or start_rows(*setting[:3])
 
     def play(self, until_episodes: int, until_steps: int) -> int:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,14 +12,20 @@ from mcfast.engine.job import Job
 from mcfast.engine.sampler import Played, TapeSampler
 from mcfast.engine.starts import start_rows
 from mcfast.engine.streams import Streams
-from mcfast.envs.simulator import Simulator
+from mcfast.envs.simulator import MAX_STEPS, Simulator
+from mcfast.envs.task import Task
 from mcfast_kernels import jit, simulator
-from mcfast_kernels.greedy import Actor
+from mcfast_kernels.alias import Rows
+from mcfast_kernels.greedy import Actor, Policy
+from mcfast_kernels.online import Agent
 from mcfast_kernels.rng import Random
 from mcfast_kernels.simulator import World
 from mcfast_kernels.tape import STEP, Tape
 
-TAPE_STEPS = 2**13  # keeps a tape within the processor's second-level cache
+if TYPE_CHECKING:
+    from mcfast.engine.players import Setting
+
+TAPE_STEPS = 2**14  # keeps a tape within the processor's second-level cache
 GROUP_STEPS = 2**10  # room to finish a group of correlated episodes
 PILOT_EPISODES = 16
 STEP_COST = 4  # of a simulated step, in steps of a tabular task
@@ -31,6 +37,41 @@ def new_world(env: Simulator, gamma: float, cap: int, chosen_starts: bool) -> Wo
     masks = env.masks.copy() if env.discovers and not env.lenient else env.masks
     game, parents = env.new_game(chosen_starts), np.empty(cap, np.int32)
     return World(game, env.n_actions, masks, env.discovers, env.lenient, gamma, parents)
+
+
+def new_tape(world: World, steps: int = TAPE_STEPS) -> Tape:
+    room = steps + GROUP_STEPS + len(world.parents)  # untouched pages cost nothing
+    return Tape(np.empty((1, room), np.uint32), np.zeros(1, np.int64), np.empty(room, STEP))
+
+
+def learning_world(env: Simulator, setting: "Setting", cap: int) -> simulator.Learning:
+    _, *begin, agent, behavior, rule, rng = setting
+    world = new_world(env, rule.gamma, cap, any(way is not None for way in begin))
+    acting = behavior or agent.target
+    env.warm_up(world, Actor(acting, agent.legal_actions, agent.legal_count, rule.epsilon.start), rng)
+    return simulator.Learning(world, agent)
+
+
+def narrow(env: Task, agent: Agent, behavior: Policy | None) -> None:
+    """Tell a learner of the illegal actions that a batch has met."""
+    if isinstance(env, Simulator) and env.discovers:
+        simulator.narrow(agent, behavior or agent.target, env.masks)
+
+
+def legal_guess(env: Task, table: Array) -> Array:
+    """A policy kept to what play has shown to be legal; in unseen rows, to what most often was."""
+    if not (isinstance(env, Simulator) and env.discovers):
+        return table
+    seen = env.masks != 0
+    often = env.legal[seen].sum(axis=0)
+    allowed = np.where(seen[:, None], env.legal, often == often.max())
+    kept = np.where((table * allowed).any(axis=1, keepdims=True), table * allowed, allowed)
+    return kept / kept.sum(axis=1, keepdims=True)
+
+
+def is_brief(env: Task) -> bool:
+    """Whether a simulator's own rules end every episode soon."""
+    return isinstance(env, Simulator) and env.longest < MAX_STEPS
 
 
 def frozen_actor(table: Array) -> Actor:
@@ -54,17 +95,13 @@ class SimulatedSampler(TapeSampler):
     def mean_length(self) -> float:
         """From a few episodes on a fixed stream, which only size the blocks."""
         world = self.new_world()._replace(masks=self.env.masks.copy(), lenient=True)
-        tape, rng = self.new_tape(world), Streams(0, used=2**40).take()
+        tape, rng = new_tape(world), Streams(0, used=2**40).take()
         waiting, _ = self.record(world, rng, tape, PILOT_EPISODES)
         return int(tape.ends[0]) / (PILOT_EPISODES - waiting)
 
     def new_world(self) -> World:
         cap = self.job.limit or self.env.longest
         return new_world(self.env, self.job.gamma, cap, self.chosen_starts)
-
-    def new_tape(self, world: World) -> Tape:
-        room = TAPE_STEPS + GROUP_STEPS + len(world.parents)  # untouched pages cost nothing
-        return Tape(np.empty((1, room), np.uint32), np.zeros(1, np.int64), np.empty(room, STEP))
 
     def record(self, world: World, rng: Random, tape: Tape, waiting: int) -> tuple[int, int]:
         return self._record(world, self.actor, self._starts, rng, tape, waiting, TAPE_STEPS)
@@ -77,7 +114,8 @@ class SimulatedSampler(TapeSampler):
     def tapes_in(
         self, world: World, rng: Random, waiting: int, stop: threading.Event
     ) -> Iterator[Played]:
-        tape = self.new_tape(world)
+        tape = new_tape(world)
+        self.env.warm_up(world, self.actor, rng)
         while waiting and not stop.is_set():
             waiting, cut = self.record(world, rng, tape, waiting)
             if cut and self.job.limit is None:
@@ -85,12 +123,13 @@ class SimulatedSampler(TapeSampler):
                     f"an episode of {self.env.name} had not ended after {self.env.longest:,} "
                     "steps; if it should be cut, give the simulator max_steps"
                 )
-            yield Played(tape, self._ratios(world, tape), cut)
+            written = tape._replace(steps=tape.steps[: tape.ends[0]])
+            yield Played(written, self._ratios(world, written), cut)
 
     def _ratios(self, world: World, tape: Tape) -> Any:
         if self.job.behavior is None:
             return None
-        ratios = self.job.ratio[tape.steps["pair"][: tape.ends[0]]]
+        ratios = self.job.ratio[tape.steps["pair"]]
         if self._target is not None:
             acting = self.actor.policy
             simulator.weigh(tape, world.masks, self._target, acting, world.lenient, ratios)

@@ -14,7 +14,19 @@ from mcfast.checks import Array
 from mcfast.envs.simulator import Simulator
 from mcfast.envs.task import Task
 from mcfast_kernels.blackjack import BLACKJACK, add_card
-from mcfast_kernels.casino import ACE, AFTER_SPLIT, DEALT, DRAWN, PAIR, PAIR_AFTER_SPLIT
+from mcfast_kernels.casino import (
+    ACE,
+    AFTER_SPLIT,
+    DEALT,
+    DRAWN,
+    MAX_HANDS,
+    PAIR,
+    PAIR_AFTER_SPLIT,
+    ROWS_SHAPE,
+)
+from mcfast_kernels.greedy import Actor
+from mcfast_kernels.rng import Random
+from mcfast_kernels.simulator import World
 
 ACTIONS = "stand", "hit", "double", "split", "surrender"
 SITUATIONS = "dealt", "pair", "drawn", "after split", "pair after split"
@@ -25,7 +37,6 @@ PER_DECK = np.array([0] + [4] * 9 + [16])
 HI_LO = -1, 1, 1, 1, 1, 1, 0, 0, 0, -1
 HI_LO_RANGE = 10  # true counts beyond it share the outermost rows
 MAX_TAG = 5
-MAX_HANDS = 8  # so many cannot use up a single deck
 
 Hand = tuple[int, bool, int]  # total, soft, situation
 
@@ -143,7 +154,7 @@ class Casino(Simulator):
 
     def _build_rows(self) -> None:
         labels, legal = [], []
-        self.rows = np.zeros((len(SITUATIONS), 2, BLACKJACK, 11), np.int32)
+        self.rows = np.zeros(ROWS_SHAPE, np.int32)
         for total, soft, situation in self.hands:
             for up in CARDS:
                 self.rows[situation, int(soft), total, up] = len(labels) * len(self.counts)
@@ -195,6 +206,19 @@ class Casino(Simulator):
         from mcfast.engine.casino import new_game
 
         return new_game(self, chosen_starts)
+
+    def warm_up(self, world: World, actor: Actor, rng: Random) -> None:
+        """Join the shoe where a long sitting might be, so that a few rounds are a fair sample."""
+        from mcfast.engine.casino import sit_down
+
+        sit_down(self, world, actor, rng)
+
+    def check_chosen_starts(self) -> None:
+        if not self.can_start_anywhere:
+            raise ValueError(
+                "start= and exploring starts deal from a fresh shoe, but a count arises only in "
+                "play; leave out count, or explore with a method such as mc.EpsilonGreedy()"
+            )
 
     def with_max_steps(self, max_steps: float | None) -> Self:
         if max_steps is not None:

@@ -3,7 +3,6 @@
 import collections
 import copy
 import functools
-import inspect
 import numbers
 import uuid
 from collections.abc import Callable, Hashable, Sequence
@@ -17,6 +16,7 @@ from mcfast.checks import Array
 from mcfast.engine.streams import Streams
 from mcfast.envs.task import Task, check_size
 from mcfast_kernels import jit, simulator
+from mcfast_kernels.greedy import Actor
 from mcfast_kernels.online import ANY
 from mcfast_kernels.rng import Random
 
@@ -54,12 +54,11 @@ class Simulator(Task):
     Attributes:
         masks: Each row's legal actions as bits; 0 where they are not known yet.
         discovers: Whether they become known only in play, so that `legal` allows too much.
-        forks: Whether steps can name their parents.
         can_start_anywhere: Whether an episode can begin in a chosen row.
     """
 
     longest = MAX_STEPS
-    brings_code = True  # which no cache on the disk can see
+    brings_code = True
     lenient = False
 
     def __init__(
@@ -91,7 +90,7 @@ class Simulator(Task):
             _compiled("step", step, (state, numba.int64, rng)),
             None if reset_to is None else _compiled("reset_to", reset_to, (state, numba.int64, rng)),
         )
-        self._code = [_source(function) for function in (reset, step, reset_to)]
+        self._code = _digest([reset, step, reset_to])
         self.forks = len(self._functions[1].nopython_signatures[0].return_type) == 5
         self.can_start_anywhere, self.discovers = reset_to is not None, reset_to is None
         self.masks = np.zeros(n_states, np.int64)
@@ -108,6 +107,15 @@ class Simulator(Task):
                 f"{self.name} was loaded from a file, which holds no code; build it again to play"
             )
         return _game_type(*self._functions)(self._hidden.copy())
+
+    def warm_up(self, world: simulator.World, actor: Actor, rng: Random) -> None:
+        """Bring a new game to where a typical episode begins."""
+
+    def check_chosen_starts(self) -> None:
+        if not self.can_start_anywhere:
+            raise ValueError(
+                f"start= and exploring starts need a reset_to function, and {self.name} has none"
+            )
 
     def for_learning(self) -> Self:
         """A copy in which a learner notes the legal actions that it meets."""
@@ -137,7 +145,7 @@ class Simulator(Task):
         return task
 
     def _identity(self) -> list[Any]:
-        return [*super()._identity()[1:], self.n_actions, self._hidden, *self._code]
+        return [*super()._identity()[1:], self.n_actions, self._hidden, self._code]
 
 
 def _counted(name: str, value: Any) -> tuple[int, Any]:
@@ -161,8 +169,15 @@ def _hidden_array(hidden: Any) -> Array:
     return array
 
 
+def _digest(functions: Any) -> str:
+    """Of their code, and of the values that Numba freezes into it."""
+    from mcfast.studies.fingerprint import fingerprint
+
+    return fingerprint(functions)
+
+
 @functools.cache  # new dispatchers would compile the whole engine again
-def _dispatcher(function: Function, arguments: tuple[Any, ...]) -> Any:
+def _dispatcher(function: Function, digest: str, arguments: tuple[Any, ...]) -> Any:
     options = {"_nrt": True, "boundscheck": True, "forceinline": True, "error_model": "python"}
     compiled = numba.njit(**options)(getattr(function, "py_func", function))
     compiled.compile(arguments)
@@ -172,7 +187,7 @@ def _dispatcher(function: Function, arguments: tuple[Any, ...]) -> Any:
 def _compiled(name: str, function: Function, arguments: tuple[Any, ...]) -> Any:
     expected = {"reset": "hidden, rng", "step": "hidden, action, rng"}.get(name, "hidden, row, rng")
     try:
-        compiled = _dispatcher(function, arguments)
+        compiled = _dispatcher(function, _digest(function), arguments)
     except (numba.core.errors.NumbaError, TypeError) as error:
         raise TypeError(f"{name} must be a Numba function of ({expected}): {error}") from None
     result, types = compiled.nopython_signatures[0].return_type, numba.types
@@ -187,28 +202,12 @@ def _compiled(name: str, function: Function, arguments: tuple[Any, ...]) -> Any:
     return compiled
 
 
-def _source(function: Any, depth: int = 0) -> Any:
-    """What tells a function from another: its code and the values that Numba freezes into it."""
-    function = getattr(function, "py_func", function)
-    if isinstance(function, np.ndarray):
-        return function.tobytes()
-    if isinstance(function, numbers.Number | str | tuple):
-        return function
-    if not inspect.isfunction(function) or depth > 8:
-        return None
-    code, used = function.__code__, inspect.getclosurevars(function)
-    frozen = sorted({**used.globals, **used.nonlocals}.items())
-    constants = [value for value in code.co_consts if not inspect.iscode(value)]
-    values = [_source(value, depth + 1) for _, value in frozen if value is not function]
-    return code.co_code, code.co_names, constants, values
-
-
 @functools.cache
 def _game_type(reset: Any, step: Any, reset_to: Any) -> type:
     # Numba tells tuple types apart by name.
     kind = collections.namedtuple(f"Game{uuid.uuid4().hex}", "hidden")  # type: ignore[misc]
     start_at = reset_to or numba.njit(lambda hidden, row, rng: (0, 0, 0.0, True))
-    parent_at, forks = -1, len(step.nopython_signatures[0].return_type) == 5
+    forks = len(step.nopython_signatures[0].return_type) == 5
 
     @simulator.resets.body(kind)
     def begin(game: Any, row: int, rng: Random) -> Any:
@@ -219,7 +218,7 @@ def _game_type(reset: Any, step: Any, reset_to: Any) -> type:
     @simulator.steppers.body(kind)
     def act(game: Any, action: int, rng: Random) -> Any:
         result = step(game.hidden, action, rng)
-        parent = np.int64(result[parent_at]) if forks else simulator.PREVIOUS
+        parent = np.int64(result[-1]) if forks else simulator.PREVIOUS
         row, mask, reward, done = _uniform(result)
         return row, mask, reward, done, parent
 

@@ -4,7 +4,7 @@ import ast
 import functools
 import hashlib
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -24,7 +24,11 @@ class Task:
         legal: (n_states, n_actions) booleans.
         max_steps: Episodes are cut after this many steps, if it is not None.
         layout: Plain data that tells plots how to draw the table; its "kind" picks the picture.
+        forks: Whether a step can name its parent, so that returns sum over a tree of steps.
+        brings_code: Whether playing it runs a user's functions, which no cache can see.
     """
+
+    forks = brings_code = False
 
     def __init__(
         self,
@@ -80,6 +84,13 @@ class Task:
         name = self.action_names[action]
         named = "" if name == str(action) else f" ({name})"
         return f"action {action}{named} in state {self.states[state]!r}"
+
+    def check_chosen_starts(self) -> None:
+        """Raise unless episodes can begin in a state of the caller's choice."""
+
+    def for_learning(self) -> Self:
+        """The task as one learner holds it."""
+        return self
 
     def to_parts(self) -> dict[str, Any]:
         """What a saved result keeps of its task."""

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from mcfast.charts import Chart
 from mcfast.engine.job import Job
 from mcfast.engine.learner import Learner
 from mcfast.engine.predictor import Predictor
-from mcfast.engine.threads import Report
 from mcfast.envs.casino import Casino
 from mcfast.policies import policy_table
+from mcfast.progress import Progress
 from mcfast.results import counting
 from mcfast.results.base import with_error
 from mcfast.results.estimate import Estimate
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Z_95 = 1.959964
+LEAST_ROUNDS_AFTER = 10**5
 SHOWN_SHARE = 1e-3  # summaries leave out counts that are rarer
 SHOWN_PLAYS = 18
 
@@ -147,16 +148,16 @@ class CasinoRun(Run):
     estimate: CasinoEstimate
 
     @classmethod
-    def rounds_after(cls, episodes: int) -> int:
-        return max(episodes // 4, 10**5)
-
-    @classmethod
-    def _after_learning(cls, learner: Learner, threads: int, report: Report) -> dict[str, Any]:
-        job = Job(learner.env, policy_table(learner.env, learner.policy()))
-        predictor = Predictor(job, learner.streams.seed)
-        predictor.streams.used = learner.streams.used
-        predictor.advance(cls.rounds_after(learner.episodes), threads, report)
-        return {"estimate": CasinoEstimate.of(predictor)}
+    def learn(cls, learner: Learner, episodes: int, threads: int, progress: bool | None) -> Self:
+        """Learn, and then play the final policy: exploring play says nothing of its edge."""
+        after = max(episodes // 4, LEAST_ROUNDS_AFTER)
+        with Progress(episodes + after, progress) as report:
+            learner.advance(episodes, threads, report)
+            job = Job(learner.env, policy_table(learner.env, learner.policy()))
+            predictor = Predictor(job, learner.streams.seed)
+            predictor.streams.used = learner.streams.used
+            predictor.advance(after, threads, report)
+        return cls.of(learner, estimate=CasinoEstimate.of(predictor))
 
     @property
     def house_edge(self) -> float:

@@ -42,7 +42,12 @@ class Estimate(Result):
     def of(cls, predictor: Predictor, earlier: dict[str, int] | None = None) -> Self:
         streams = (earlier or {}) | {_name(predictor.streams): predictor.streams.used}
         seed = predictor.streams.seed
-        return cls(job=predictor.job, tables=predictor.tables, seed=seed, streams=streams)
+        kind: Any = cls
+        if predictor.job.env.layout.get("kind") == "casino":
+            from mcfast.results.casino import CasinoEstimate
+
+            kind = CasinoEstimate
+        return kind(job=predictor.job, tables=predictor.tables, seed=seed, streams=streams)
 
     @property
     def env(self) -> Task:
@@ -184,7 +189,7 @@ class Estimate(Result):
         return dataclasses.replace(self, tables=tables, streams=self.streams | other.streams)
 
     def summary(self) -> str:
-        job, n = self.job, self.n[self.env.legal]
+        job = self.job
         estimator = [
             f"{job.visits}-visit",
             f"gamma {job.gamma:g}",
@@ -193,18 +198,20 @@ class Estimate(Result):
             job.exploring is not None and "exploring starts",
             job.start is not None and f"from {self.settings['start']!r}",
         ]
+        described = ", ".join(map(str, filter(None, estimator)))
+        return lines(f"Estimate on {self.env.name}: {described}", self._rows())
+
+    def _rows(self) -> dict[str, Any]:
+        n = self.n[self.env.legal]
         drawn = " (drawn in aggregate, not played)" if self.sampler == "aggregate" else ""
-        return lines(
-            f"Estimate on {self.env.name}: {', '.join(map(str, filter(None, estimator)))}",
-            {
-                "mean return": with_error(self.mean_return, self.mean_return_stderr),
-                "episodes": f"{self.episodes:,} with {self.steps:,} steps{drawn}",
-                "truncated": f"{self.truncated:,}" if self.truncated else None,
-                "effective sample": job.weighting and f"{self.ess:,.0f}",
-                "pairs with data": f"{np.count_nonzero(n):,} of {n.size:,}",
-                "seed": self.seed,
-            },
-        )
+        return {
+            "mean return": with_error(self.mean_return, self.mean_return_stderr),
+            "episodes": f"{self.episodes:,} with {self.steps:,} steps{drawn}",
+            "truncated": f"{self.truncated:,}" if self.truncated else None,
+            "effective sample": self.job.weighting and f"{self.ess:,.0f}",
+            "pairs with data": f"{np.count_nonzero(n):,} of {n.size:,}",
+            "seed": self.seed,
+        }
 
     def to_dict(self) -> dict[str, Any]:
         names = (

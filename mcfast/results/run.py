@@ -46,9 +46,10 @@ class Run(Result):
     seed: Seed
 
     @classmethod
-    def of(cls, learner: Learner) -> Self:
+    def of(cls, learner: Learner, **more: Any) -> Self:
         return cls(
-            env=learner.env,
+            **more,
+            env=learner.task,
             policy=learner.policy(),
             q=learner.q(),
             n=learner.counts(),
@@ -112,6 +113,9 @@ class Run(Result):
             return False
 
     def summary(self) -> str:
+        return lines(f"Run of {self.method} on {self.env.name}", self._rows())
+
+    def _rows(self) -> dict[str, Any]:
         n = self.n[self.env.legal]
         drawn = " (drawn in aggregate, not played)" if self.sampler == "aggregate" else ""
         rows: dict[str, Any] = {
@@ -127,7 +131,7 @@ class Run(Result):
             rows["exact return"] = f"{self.exact_return:.8g} ({optimum} {best:.8g})"
             if wrong is not None:
                 rows["wrong actions"] = f"{wrong.sum():,} of {wrong.size:,} states"
-        return lines(f"Run of {self.method} on {self.env.name}", rows | {"seed": self.seed})
+        return rows | {"seed": self.seed}
 
     def to_dict(self) -> dict[str, Any]:
         names = ["version", "settings", "start", "seed", "episodes", "steps", "truncated"]
