@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from casino_reference import DOUBLE, HIT, SPLIT, STAND, SURRENDER, play_round
 
 import mcfast as mc
+from casino_reference import DOUBLE, HIT, SPLIT, STAND, SURRENDER, play_round
 from mcfast.engine.choose import player_for
 from mcfast.engine.job import Job
 from mcfast.engine.simulated import new_tape
@@ -196,7 +196,9 @@ def test_own_tags_by_name_or_in_order():
 def test_every_row_can_be_reached_and_started_in(seed):
     env = mc.Casino(1, **random_rules(np.random.default_rng(seed)))
     options = {"episodes": 1e5, "seed": seed, "visits": "initial"}
-    assert ((mc.evaluate(env, "uniform", exploring_starts=True, **options).n > 0) == env.legal).all()
+    assert (
+        (mc.evaluate(env, "uniform", exploring_starts=True, **options).n > 0) == env.legal
+    ).all()
 
 
 def test_situations_decide_the_legal_actions():

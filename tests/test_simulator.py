@@ -5,9 +5,9 @@ import pickle
 import numba
 import numpy as np
 import pytest
-from stats import assert_within_error
 
 import mcfast as mc
+from stats import assert_within_error
 
 # A corridor of four rooms, left by its far end. Action 0 walks, 1 runs and may fall back, and 2,
 # allowed only in odd rooms, gives up. Every reward is negative, so an untried action looks best.

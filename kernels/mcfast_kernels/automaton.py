@@ -157,7 +157,11 @@ def _run(automaton: Automaton, shoe: Any, rng: Random, tags: Array, used: Any, w
         tag = select(adds >= u64(NEW_STEP), u64(0), tag) + (adds & u64(NEW_STEP - 1))
         tags[filled - u64(1)] = tag
         ended = state == u64(0)
-        dealt, used, waiting = select(ended, at, dealt), select(ended, filled, used), waiting - ended
+        dealt, used, waiting = (
+            select(ended, at, dealt),
+            select(ended, filled, used),
+            waiting - ended,
+        )
         if dealt >= cut or not waiting:
             break
     if shoe.dealt == 0 or first == 0:

@@ -271,7 +271,9 @@ def record(
 
 
 @kernel
-def weigh(tape: Tape, masks: Array, target: Policy, acting: Policy, lenient: bool, ratios: Array) -> None:
+def weigh(
+    tape: Tape, masks: Array, target: Policy, acting: Policy, lenient: bool, ratios: Array
+) -> None:
     """Correct each step's π/b for the share that either policy gave to illegal actions."""
     n_actions = target.mixed.shape[1]
     for t in range(tape.ends[0]):

@@ -1,5 +1,6 @@
 """The default method: policy iteration that forgets, explores by doubt and checks itself."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from mcfast import methods
 from mcfast.checks import Array
+from mcfast.engine import simulated
 from mcfast.engine.choose import sampler_for
 from mcfast.engine.job import Job
 from mcfast.engine.learner import Learner
@@ -82,17 +84,20 @@ class AdaptiveLearner(Learner):
         if self._explores:
             return self._job(self._doubting(), legal / legal.sum())
         length = self.agent.clock[STEPS] / max(self.episodes, 1)
-        return self._job(soften(self.env, self._doubting(), 2 / max(length, 4)))
+        # Weights keep the random actions that follow a step out of its value.
+        job = self._job(self._doubting())
+        soft = soften(self.env, job.acting, 2 / max(length, 4))
+        return dataclasses.replace(job, behavior=soft, weighting="weighted")
 
     def _learn(self, job: Job, episodes: int, threads: int, report: Report | None) -> None:
         if not episodes:
             return
         before, layout = self.episodes, Layout(self.env)
         tables = self.sample(job, episodes, threads, report)
-        n, squares = layout.q(tables.counts()), layout.q(tables.residual_squares())
+        n, squares = layout.q(tables.weight_sums()), layout.q(tables.residual_squares())
         mean = np.nan_to_num(layout.q(tables.values(True)))
         q, count, weight = (table.reshape(n.shape) for table in self.agent.values)
-        count += n
+        count += layout.q(tables.counts())
         if job.exploring is None:
             self._cut_share[0] = tables.truncated / episodes
 
@@ -117,7 +122,8 @@ class AdaptiveLearner(Learner):
         legal = self.env.legal
         tried = legal & (self.agent.values.weight.reshape(legal.shape) > 0)
         score = np.where(tried, self._preference, -np.inf)
-        return np.where(tried.any(axis=1), score.argmax(axis=1), legal.argmax(axis=1))
+        guess = simulated.legal_guess(self.env, legal).argmax(axis=1)
+        return np.where(tried.any(axis=1), score.argmax(axis=1), guess)
 
     def _doubting(self) -> Array:
         """π(a|s) ∝ exp(−z²/2), for an action z standard errors behind the best."""
@@ -173,6 +179,7 @@ class AdaptiveLearner(Learner):
         sampler_for(job).sample(tables, episodes, self.streams, threads, report)
         done = tables.episodes, tables.steps, tables.truncated
         self.agent.clock[[EPISODES, STEPS, TRUNCATED]] += done
+        simulated.narrow(self.env, self.agent, None)
         return tables
 
 

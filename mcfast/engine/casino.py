@@ -33,7 +33,11 @@ def new_game(env: Casino, chosen_starts: bool) -> Game:
     table = tables[0]
     for name in casino.RULES.names or ():
         table["rules"][name] = getattr(env, name)
-    table["max_count"], table["rows"], table["masks"] = env.counts[-1], env.rows, env.masks[env.rows]
+    table["max_count"], table["rows"], table["masks"] = (
+        env.counts[-1],
+        env.rows,
+        env.masks[env.rows],
+    )
     cards = table["shoe"]
     if env.decks is None:  # no round needs half of the buffer
         cards["infinite"], cards["size"], cards["cut"] = True, shoe.ROOM, shoe.ROOM // 2

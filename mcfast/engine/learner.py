@@ -181,7 +181,10 @@ class Learner:
 
     def policy(self) -> Array:
         """An action per state: greedy for Q where it has data, and else the initial policy's."""
-        values, policy = self.agent.values, as_policy(simulated.legal_guess(self.env, self._initial))
+        values, policy = (
+            self.agent.values,
+            as_policy(simulated.legal_guess(self.env, self._initial)),
+        )
         tried = (values.count > self._initial_counts).reshape(self.env.legal.shape).any(axis=1)
         ranking = self.agent.ranking._replace(bonus=NO_BONUS)
         rank_states(values, ranking, policy, np.flatnonzero(tried))

@@ -15,7 +15,6 @@ from mcfast.engine.streams import Streams
 from mcfast.envs.simulator import MAX_STEPS, Simulator
 from mcfast.envs.task import Task
 from mcfast_kernels import jit, simulator
-from mcfast_kernels.alias import Rows
 from mcfast_kernels.greedy import Actor, Policy
 from mcfast_kernels.online import Agent
 from mcfast_kernels.rng import Random
@@ -48,7 +47,9 @@ def learning_world(env: Simulator, setting: "Setting", cap: int) -> simulator.Le
     _, *begin, agent, behavior, rule, rng = setting
     world = new_world(env, rule.gamma, cap, any(way is not None for way in begin))
     acting = behavior or agent.target
-    env.warm_up(world, Actor(acting, agent.legal_actions, agent.legal_count, rule.epsilon.start), rng)
+    env.warm_up(
+        world, Actor(acting, agent.legal_actions, agent.legal_count, rule.epsilon.start), rng
+    )
     return simulator.Learning(world, agent)
 
 

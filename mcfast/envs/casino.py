@@ -166,7 +166,9 @@ class Casino(Simulator):
             legal.append([False] * len(ACTIONS))
         table = np.repeat(legal, len(self.counts), axis=0)
         layout = {"kind": "casino"}
-        Task.__init__(self, table, name="Casino", states=states, action_names=ACTIONS, layout=layout)
+        Task.__init__(
+            self, table, name="Casino", states=states, action_names=ACTIONS, layout=layout
+        )
         self.masks = table @ (1 << np.arange(len(ACTIONS)))
 
     @property
@@ -262,7 +264,9 @@ def _tags(count: Any) -> tuple[float, ...] | None:
     if count is None:
         return None
     if isinstance(count, str):
-        checks.choice("count, unless it lists tags,", count.lower().replace("hilo", "hi-lo"), ["hi-lo"])
+        checks.choice(
+            "count, unless it lists tags,", count.lower().replace("hilo", "hi-lo"), ["hi-lo"]
+        )
         count = HI_LO
     if isinstance(count, Mapping):
         by_card: dict[int, Any] = {}

@@ -88,7 +88,9 @@ class Simulator(Task):
         self._functions: tuple[Any, ...] | None = (
             _compiled("reset", reset, (state, rng)),
             _compiled("step", step, (state, numba.int64, rng)),
-            None if reset_to is None else _compiled("reset_to", reset_to, (state, numba.int64, rng)),
+            None
+            if reset_to is None
+            else _compiled("reset_to", reset_to, (state, numba.int64, rng)),
         )
         self._code = _digest([reset, step, reset_to])
         self.forks = len(self._functions[1].nopython_signatures[0].return_type) == 5

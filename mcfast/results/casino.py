@@ -101,9 +101,7 @@ class CasinoEstimate(Estimate):
         names = "house_edge", "house_edge_interval", "variance"
         figures = {"rules": self.env.rules} | {name: getattr(self, name) for name in names}
         return figures | {
-            "chart": {
-                row[0]: row[1:] for table in self.chart.tables() for row in table[1:]
-            },
+            "chart": {row[0]: row[1:] for table in self.chart.tables() for row in table[1:]},
             "by_count": [row._asdict() for row in self.by_count],
         }
 
@@ -133,7 +131,9 @@ class CasinoEstimate(Estimate):
 
     def headline(self) -> str:
         edge = self.player_rows()["house edge"]
-        return f"Casino: {self.env.describe_rules()}\n" + (f"House edge {edge}" if edge else "Values")
+        return f"Casino: {self.env.describe_rules()}\n" + (
+            f"House edge {edge}" if edge else "Values"
+        )
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
