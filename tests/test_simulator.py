@@ -101,7 +101,7 @@ def test_reset_to_gives_starts_and_the_legal_table():
         mc.EpsilonGreedy(0.1),
         mc.EpsilonGreedy(0.1, batch=5000),
         mc.EpsilonGreedy(0.1, batch=7, step_size=mc.Decay(1, power=0.8)),
-        mc.UCB(4),
+        mc.UCB(30),
         mc.OffPolicy(),
         mc.OffPolicy("uniform", batch=5000),
     ],
@@ -139,9 +139,9 @@ def test_a_step_limit_cuts_and_counts():
 
 
 def test_a_study_measures_against_a_reference():
-    methods, truth = {"mc": mc.Prediction("uniform")}, mc.solve(as_table(), "uniform")
-    env = corridor(reset_to=reset_to)
-    study = mc.study(env, methods, runs=4, episodes=1e4, seed=0, reference=truth.q)
+    methods, env = {"mc": mc.Prediction("uniform")}, corridor()
+    reference = mc.evaluate(env, "uniform", seed=1)
+    study = mc.study(env, methods, runs=4, episodes=1e4, seed=0, reference=reference)
     assert 0 < study.data["q_rmse"][0, :, -1].mean() < 0.1
 
 

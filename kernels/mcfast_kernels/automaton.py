@@ -188,7 +188,7 @@ def record(
         filled, waiting, uncovered = _run(automaton, shoe, rng, tags, u64(used), waiting)
         used = np.int64(filled)  # type: ignore[assignment]
         if uncovered:
-            length, _ = record_episode(world, actor, ANY, ANY, rng, tape, used, free)
+            length, _, _ = record_episode(world, actor, ANY, ANY, rng, tape, used, free)
             for t in range(1, length):
                 for earlier in range(t):
                     if tape.steps[free + earlier].pair == tape.steps[free + t].pair:

@@ -46,7 +46,7 @@ def _raise(fault: int, first: float, second: float) -> None:
 
 @inline
 def _fail(fault: int, first: Any, second: Any) -> None:
-    _raise(np.int64(fault), np.float64(first), np.float64(second))  # type: ignore[arg-type]
+    _raise(np.int64(fault), np.float64(first), np.float64(second))
 
 
 def reset(game: Any, row: int, rng: Random) -> Any:
@@ -77,7 +77,7 @@ class World(NamedTuple):
 @inline
 def allows(mask: int, action: Any) -> bool:
     """Actions past the last bit share it, so -1 allows any number of them."""
-    return mask >> min(np.int64(action), 63) & 1 != 0
+    return mask >> min(action, 63) & 1 != 0
 
 
 @inline
@@ -172,10 +172,10 @@ def _flatten(steps: Array, parents: Array, spare: int, gamma: float) -> int:
 @inline
 def play(
     world: World, actor: Actor, agent: Any, start: int, forced: int, rng: Random, steps: Array
-) -> tuple[int, bool, float]:
+) -> tuple[int, int, bool, float]:
     """One episode of at most `len(steps)` steps. `agent`, unless None, is told what is illegal.
 
-    Returns its length, whether it was cut, and the reward of an ending with no step.
+    Returns its decisions, its steps, whether it was cut, and the reward of an ending with no step.
     """
     n_states, n_actions = len(world.masks), world.n_actions
     spare = n_states * n_actions
@@ -185,7 +185,7 @@ def play(
     if not abs(reward) <= (MAX_REWARD if done else 0.0):
         _fail(BAD_REWARD if done else EARLY_REWARD, reward, 0)
     if done:
-        return 0, False, reward
+        return 0, 0, False, reward
     t, last_fork = 0, -1
     while True:
         record = steps[u64(t)]
@@ -217,10 +217,11 @@ def play(
                 _fail(BAD_PARENT, parent, t - 1)
             _chain(world.parents, last_fork + 1, t + 1)
             world.parents[t], last_fork = t - 1 if parent == PREVIOUS else parent, t
+    length = t
     if last_fork >= 0:
         _chain(world.parents, last_fork + 1, t)
-        t = _flatten(steps[:t], world.parents, spare, world.gamma)
-    return t, not done, 0.0
+        length = _flatten(steps[:t], world.parents, spare, world.gamma)
+    return length, t, not done, 0.0
 
 
 @inline
@@ -232,11 +233,11 @@ def _chain(parents: Array, start: int, stop: int) -> None:
 @inline
 def record_episode(
     world: World, actor: Actor, start: int, forced: int, rng: Random, tape: Tape, used: int, at: int
-) -> tuple[int, bool]:
+) -> tuple[int, int, bool]:
     """Play an episode onto a tape: its tags from `used` on, and its steps from `at`."""
     tags, flags = tape.tags[0], OPENS_EPISODE + TIED * (is_tied(world.game) and used > 0)
     room = tape.steps[at : at + len(world.parents)]
-    length, cut, reward = play(world, actor, None, start, forced, rng, room)
+    length, taken, cut, reward = play(world, actor, None, start, forced, rng, room)
     if length == 0:
         length, n_states = 1, len(world.masks)
         room[0].reward, room[0].state, room[0].pair = reward, n_states, n_states * world.n_actions
@@ -247,25 +248,25 @@ def record_episode(
     for t in range(4, length):
         tags[u64(used + t)] = (at + t) << INDEX_SHIFT | NEW_STATE
     tags[u64(used + length - 1)] |= LAST + CUT * cut
-    return length, cut
+    return length, max(taken, 1), cut
 
 
 @kernel
 def record(
     world: World, actor: Actor, starts: Rows, rng: Random, tape: Tape, waiting: int, enough: int
 ) -> tuple[int, int]:
-    """Play `waiting` episodes, or as many as put `enough` steps on a tape and finish a group.
+    """Play `waiting` episodes, or as many as take `enough` steps and finish a group.
 
     `starts` is as for `online.run`. Returns the episodes still waiting, and how many were cut.
     """
-    used, cuts = 0, 0
+    used, work, cuts = 0, 0, 0
     start = np.int64(draw(starts, u64(0), u64(0)))
-    while waiting and (used < enough or is_tied(world.game)):
+    while waiting and (work < enough or is_tied(world.game)):
         if len(starts.cells) > 1:
             start = np.int64(draw(starts, u64(0), word(rng)))
         row, forced = (start >> 32) - 1, (start & 0xFFFFFFFF) - 1
-        length, cut = record_episode(world, actor, row, forced, rng, tape, used, used)  # type: ignore[arg-type]
-        used, cuts, waiting = used + length, cuts + cut, waiting - 1
+        length, taken, cut = record_episode(world, actor, row, forced, rng, tape, used, used)  # type: ignore[arg-type]
+        used, work, cuts, waiting = used + length, work + taken, cuts + cut, waiting - 1
     tape.ends[0] = used
     return waiting, cuts
 
@@ -312,7 +313,7 @@ def _play_and_weigh(
     weigh: bool,
 ) -> tuple[int, bool]:
     world = learning.world
-    length, cut, _ = play(world, actor, learning.agent, start, forced, rng, visits)
+    length, _, cut, _ = play(world, actor, learning.agent, start, forced, rng, visits)
     for t in range(length * weigh):
         state = u64(visits[t].state)
         visits[t].chance = soft_chance(actor, state, visits[t].pair - state * u64(world.n_actions))

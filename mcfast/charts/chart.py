@@ -15,6 +15,7 @@ from mcfast.charts import notation, reader
 from mcfast.charts.notation import DEALER, LINES, PLAYS, SPLIT_IF_DAS, Line, card_name, line_name
 from mcfast.checks import Array
 from mcfast.envs.casino import ACTIONS, Casino
+from mcfast.envs.task import Task
 from mcfast.policies import policy_table
 from mcfast.results import storage
 from mcfast_kernels.casino import DEALT, DRAWN, PAIR, PAIR_AFTER_SPLIT, two_cards
@@ -45,7 +46,7 @@ class Chart:
     _cells: dict[tuple[Line, int], str]
 
     def __init__(self, cells: Mapping[tuple[Line, int], str]) -> None:
-        given, filled = {line for line, _ in cells}, {}
+        given, self._cells = {line for line, _ in cells}, {}
         for kind, numbers in LINES.items():
             if kind == "pair" and not any(line[0] == kind for line in given):
                 continue
@@ -57,8 +58,7 @@ class Chart:
                 checks.choice(where, play, PLAYS | SPLIT_IF_DAS)
                 if kind != "pair" and play in notation.FOR_PAIRS:
                     raise ValueError(f"{where} is {play}, which is a play only for pairs")
-                filled[line, card] = filled[_total(line), card] if play == "N" else play
-        self._cells = filled
+                self._cells[line, card] = self._cells[_total(line), card] if play == "N" else play
 
     @property
     def cells(self) -> Mapping[tuple[Line, int], str]:
@@ -97,9 +97,10 @@ class Chart:
                 cells[line, card] = next(play for play in PLAYS if PLAYS[play] == wanted)
         return cls(cells)
 
-    def policy(self, env: Casino) -> Array:
+    def policy(self, env: Task) -> Array:
         """An action for each of a table's states, the same at every count."""
-        if _casino(env).forks and (("pair", 1), 1) not in self._cells:
+        env = _casino(env)
+        if env.forks and (("pair", 1), 1) not in self._cells:
             raise ValueError("the chart has no pairs, such as 8,8, and this table allows splitting")
         actions = np.zeros(env.n_states, np.int64)
         for (total, soft, situation), card in itertools.product(env.hands, DEALER):

@@ -153,7 +153,8 @@ class Casino(Simulator):
         return [ok and name in self.actions for ok, name in zip(allowed, ACTIONS, strict=True)]
 
     def _build_rows(self) -> None:
-        labels, legal = [], []
+        labels: list[Any] = []
+        legal = []
         self.rows = np.zeros(ROWS_SHAPE, np.int32)
         for total, soft, situation in self.hands:
             for up in CARDS:
@@ -200,7 +201,7 @@ class Casino(Simulator):
             "hit split aces" * self.hit_split_aces,
             "late surrender" * self.surrender,
             "" if self.peek else "no hole card",
-            self.count and ("Hi-Lo count" if self.count == HI_LO else "counted"),
+            ("Hi-Lo count" if self.count == HI_LO else "counted") * bool(self.count),
         ]
         return ", ".join(filter(None, phrases))
 

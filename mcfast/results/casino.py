@@ -32,7 +32,7 @@ SHOWN_PLAYS = 18
 class CountReturn(NamedTuple):
     """The rounds that began at one true count."""
 
-    count: int  # type: ignore[assignment]
+    true_count: int
     rounds: int
     share: float
     mean_return: float
@@ -54,7 +54,7 @@ class CasinoEstimate(Estimate):
 
     @property
     def house_edge(self) -> float:
-        """The expected loss per unit of the first bet; NaN for chosen starts or with discounting."""
+        """The expected loss per unit first bet; NaN for chosen starts or with discounting."""
         return -self.mean_return if self._plays_whole_rounds else math.nan
 
     @property
@@ -107,7 +107,7 @@ class CasinoEstimate(Estimate):
 
     def count_table(self) -> str:
         rows = [
-            f"  {row.count:>+10d}  {row.share:>6.1%}  "
+            f"  {row.true_count:>+10d}  {row.share:>6.1%}  "
             + with_error(100 * row.mean_return, 100 * row.stderr)
             for row in self.by_count
             if row.share >= SHOWN_SHARE

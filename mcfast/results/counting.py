@@ -16,23 +16,23 @@ MAX_ERROR = 0.1  # of an index, as a share of the highest count
 
 
 class IndexPlay(NamedTuple):
-    """Play `above` at true counts of `count` and more, and `below` under it.
+    """Play `above` at true counts of `true_count` and more, and `below` under it.
 
     Attributes:
-        stderr: The rough standard error of `count`.
+        stderr: The rough standard error of `true_count`.
         gain: What heeding the index wins per round, for a flat bet.
     """
 
     hand: str
     dealer: str
-    count: int
+    true_count: int
     below: str
     above: str
     stderr: float
     gain: float
 
     def __str__(self) -> str:
-        change = f"{self.above} at {self.count:+d} or more, else {self.below}"
+        change = f"{self.above} at {self.true_count:+d} or more, else {self.below}"
         return f"{self.hand} v {self.dealer}: {change}"
 
 
