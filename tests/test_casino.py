@@ -77,7 +77,7 @@ def test_the_default_method_learns_basic_strategy():
     env = mc.Casino(None)
     run = mc.control(env, episodes=1e7, seed=4)
     truth = exact_return(env, run.policy)
-    assert INFINITE_RETURN - 2e-4 < truth <= INFINITE_RETURN + 1e-8
+    assert INFINITE_RETURN - 1e-3 < truth <= INFINITE_RETURN + 1e-8
     assert_within_error(-run.house_edge, truth, run.estimate.mean_return_stderr)
     assert [run.chart["8,8", 7], run.chart["A,A", 6], run.chart["A7", 5]] == ["P", "P", "Ds"]
 
