@@ -129,20 +129,25 @@ def test_single_rounds_come_from_the_whole_shoe():
         assert_rate(rounds[env.counts.index(row.true_count)], 3000, row.share)
 
 
-def test_error_bars_allow_for_rounds_of_one_shoe():
-    env = mc.Casino(6, penetration=0.9)
-    job = mc.evaluate(env, BASIC, episodes=1).job
+@pytest.mark.parametrize("rounds", [5000, 40_000])  # one table, and several side by side
+def test_error_bars_match_the_spread_of_estimates(rounds):
+    job = mc.evaluate(mc.Casino(6, penetration=0.9), BASIC, episodes=1).job
     sampler, means, errors = Predictor(job, 0).sampler, [], []
-    for seed in range(400):
+    row = job.env.index((20, 10, False, "pair"))
+    for seed in range(300):
         predictor = Predictor(job, seed, sampler)
-        predictor.advance(5000)
+        predictor.advance(rounds)
         estimate = mc.Estimate.of(predictor)
-        means.append(estimate.mean_return)
-        errors.append(estimate.mean_return_stderr)
-    spread = 399 * np.var(means, ddof=1) / np.mean(np.square(errors))
-    assert stats.chi2.ppf(ALPHA / 2, 399) < spread < stats.chi2.isf(ALPHA / 2, 399)
-    assert estimate.ess == pytest.approx(5000 / (0.9 * 312 / 5.4), rel=0.1)  # shoes, not rounds
-    assert np.isnan(mc.evaluate(env, BASIC, episodes=200).house_edge_interval).all()
+        means.append((estimate.mean_return, estimate.v[row]))
+        errors.append((estimate.mean_return_stderr, estimate.v_stderr[row]))
+    for spread in 299 * np.var(means, axis=0, ddof=1) / np.mean(np.square(errors), axis=0):
+        assert stats.chi2.ppf(ALPHA / 4, 299) < spread < stats.chi2.isf(ALPHA / 4, 299)
+
+
+def test_error_bars_count_shoes_and_not_rounds():
+    estimate = mc.evaluate(mc.Casino(), BASIC, episodes=5000, seed=0)
+    assert estimate.ess == pytest.approx(5000 / (0.75 * 312 / 5.4), rel=0.1)
+    assert np.isnan(mc.evaluate(mc.Casino(), BASIC, episodes=200).house_edge_interval).all()
 
 
 @pytest.fixture(scope="module")

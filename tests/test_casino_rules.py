@@ -12,7 +12,9 @@ from mcfast.engine.job import Job
 from mcfast.engine.simulated import new_tape
 from mcfast.engine.streams import Streams
 from mcfast.policies import policy_table
+from mcfast_kernels import automaton
 from mcfast_kernels.tape import INDEX_SHIFT, LAST
+from stats import assert_within_error
 
 A, T = 1, 10
 
@@ -143,8 +145,46 @@ def test_rounds_match_the_reference(seed):
     assert list(shoe) == cards[table.shoe["dealt"] :]
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_the_automaton_matches_the_reference(seed):
+    rng = np.random.default_rng(seed)
+    env = mc.Casino(blackjack_pays=1.25, **random_rules(rng))
+    policy = random_policy(env, rng)
+    moves, rewards, _, _ = player_for(Job(env, policy_table(env, policy)))._automaton
+    for cards in rng.integers(1, 11, (2000, 200)).tolist():
+        shoe = iter(cards)
+        won, decisions = play_round(env, lambda state: policy[env.index(state)], shoe)
+        move, rows, dealt = 0, [], 0
+        while not move & (automaton.ENDS | automaton.UNCOVERED):
+            move, dealt = int(moves[(move & automaton.STATE_MASK) + cards[dealt]]), dealt + 1
+            rows.append((move % automaton.ENDS >> automaton.ROW_SHIFT) - 1)
+        if move & automaton.UNCOVERED:
+            assert decisions[0][1] in ([SPLIT] if env.peek else [SPLIT, SURRENDER])
+            continue
+        assert rewards[(move >> automaton.OUTCOME_SHIFT) % automaton.OUTCOMES] == won
+        expected = [env.index(label) for label, _, _ in decisions] or [env.n_states]
+        assert ([row for row in rows if row >= 0], cards[dealt:]) == (expected, list(shoe))
+
+
+@pytest.mark.parametrize("visits", ["first", "every", "initial"])
+def test_tables_side_by_side_agree_with_one_table(visits):
+    rng = np.random.default_rng(len(visits))
+    env = mc.Casino(1, penetration=1, peek=visits != "every", surrender=True, max_hands=8)
+    policy = policy_table(env, random_policy(env, rng))
+    options = {"episodes": 1_000_003, "visits": visits}
+    quick = mc.evaluate(env, policy, seed=1, **options)
+    general = mc.evaluate(env, policy, behavior=policy, seed=2, **options)
+    assert quick.tables.counts()[-1] == options["episodes"]
+    n, values = (quick.state_n, general.state_n), (quick.tables, general.tables)
+    assert_within_error(*n, 1.2 * np.sqrt(n[0] + n[1]))  # Poisson, and a little more for repeats
+    common = np.minimum(quick.tables.counts(), general.tables.counts()) > 500
+    common[[env.legal.size, -2]] = False  # the spare entries
+    error = np.hypot(*(tables.stderrs(True)[common] for tables in values))
+    assert_within_error(*(tables.values(True)[common] for tables in values), error)
+
+
 @pytest.mark.parametrize("seed", range(24))
-def test_short_cuts_give_the_tables_of_the_general_route(seed):
+def test_the_unweighted_tally_gives_the_tables_of_the_general_route(seed):
     rng = np.random.default_rng(seed)
     decks, penetration = [(1, 1), (2, 0), (6, 0.75), (None, 0)][seed % 4]
     env = mc.Casino(decks, penetration=penetration, blackjack_pays=1.25, **random_rules(rng))

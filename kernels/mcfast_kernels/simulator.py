@@ -13,6 +13,7 @@ from .greedy import MIXED, Actor, Policy, act, chance, soft_chance
 from .jit import Array, ByType, inline, kernel, routine, u64
 from .online import ANY, Agent, worlds
 from .rng import Random, uniform, word
+from .simd import select
 from .tape import CUT, INDEX_SHIFT, LAST, NEW_STATE, OPENS_EPISODE, TIED, Tape
 
 NO_DECISION = -1  # as a row: the next step only pays a reward, and this is its action too
@@ -158,13 +159,14 @@ def _flatten(steps: Array, parents: Array, spare: int, gamma: float) -> int:
     just that. Steps without a decision take no time, and are dropped.
     """
     for t in range(len(steps) - 1, 0, -1):
-        steps[parents[t]].reward += steps[t].reward * (1.0 if steps[t].pair == spare else gamma)
+        child = steps[u64(t)]
+        steps[u64(parents[u64(t)])].reward += child.reward * (1.0 if child.pair == spare else gamma)
     kept = 1
-    for t in range(1, len(steps)):
-        if steps[t].pair != spare:
-            steps[kept - 1].reward -= gamma * steps[t].reward
-            steps[kept].reward = steps[t].reward
-            steps[kept].pair, steps[kept].state = steps[t].pair, steps[t].state
+    for t in range(u64(1), u64(len(steps))):
+        later, place = steps[t], steps[u64(kept)]
+        if later.pair != spare:
+            steps[u64(kept - 1)].reward -= gamma * later.reward
+            place.reward, place.pair, place.state = later.reward, later.pair, later.state
             kept += 1
     return kept
 
@@ -186,7 +188,7 @@ def play(
         _fail(BAD_REWARD if done else EARLY_REWARD, reward, 0)
     if done:
         return 0, 0, False, reward
-    t, last_fork = 0, -1
+    t, forked = 0, False
     while True:
         record = steps[u64(t)]
         if u64(row) < u64(n_states):
@@ -212,41 +214,31 @@ def play(
         t += 1
         if done or t == len(steps):
             break
-        if parent != PREVIOUS or row == NO_DECISION:
-            if not PREVIOUS <= parent < t:
-                _fail(BAD_PARENT, parent, t - 1)
-            _chain(world.parents, last_fork + 1, t + 1)
-            world.parents[t], last_fork = t - 1 if parent == PREVIOUS else parent, t
-    length = t
-    if last_fork >= 0:
-        _chain(world.parents, last_fork + 1, t)
-        length = _flatten(steps[:t], world.parents, spare, world.gamma)
+        if not PREVIOUS <= parent < t:
+            _fail(BAD_PARENT, parent, t - 1)
+        world.parents[u64(t)] = select(parent == PREVIOUS, t - 1, parent)
+        forked |= (parent != PREVIOUS) | (row == NO_DECISION)
+    length = _flatten(steps[:t], world.parents, spare, world.gamma) if forked else t
     return length, t, not done, 0.0
 
 
 @inline
-def _chain(parents: Array, start: int, stop: int) -> None:
-    for t in range(start, stop):
-        parents[t] = t - 1
-
-
-@inline
 def record_episode(
-    world: World, actor: Actor, start: int, forced: int, rng: Random, tape: Tape, used: int, at: int
+    world: World, actor: Actor, start: int, forced: int, rng: Random, tape: Tape, used: int
 ) -> tuple[int, int, bool]:
-    """Play an episode onto a tape: its tags from `used` on, and its steps from `at`."""
+    """Play an episode onto a tape, after the `used` steps that it holds."""
     tags, flags = tape.tags[0], OPENS_EPISODE + TIED * (is_tied(world.game) and used > 0)
-    room = tape.steps[at : at + len(world.parents)]
+    room = tape.steps[used : used + len(world.parents)]
     length, taken, cut, reward = play(world, actor, None, start, forced, rng, room)
     if length == 0:
         length, n_states = 1, len(world.masks)
         room[0].reward, room[0].state, room[0].pair = reward, n_states, n_states * world.n_actions
-    tags[u64(used)] = at << INDEX_SHIFT | flags
+    tags[u64(used)] = used << INDEX_SHIFT | flags
     # Most episodes are short; writing past their end saves a branch on their length.
     for t in range(1, 4):
-        tags[u64(used + t)] = (at + t) << INDEX_SHIFT | NEW_STATE
+        tags[u64(used + t)] = (used + t) << INDEX_SHIFT | NEW_STATE
     for t in range(4, length):
-        tags[u64(used + t)] = (at + t) << INDEX_SHIFT | NEW_STATE
+        tags[u64(used + t)] = (used + t) << INDEX_SHIFT | NEW_STATE
     tags[u64(used + length - 1)] |= LAST + CUT * cut
     return length, max(taken, 1), cut
 
@@ -265,7 +257,7 @@ def record(
         if len(starts.cells) > 1:
             start = np.int64(draw(starts, u64(0), word(rng)))
         row, forced = (start >> 32) - 1, (start & 0xFFFFFFFF) - 1
-        length, taken, cut = record_episode(world, actor, row, forced, rng, tape, used, used)  # type: ignore[arg-type]
+        length, taken, cut = record_episode(world, actor, row, forced, rng, tape, used)  # type: ignore[arg-type]
         used, work, cuts, waiting = used + length, work + taken, cuts + cut, waiting - 1
     tape.ends[0] = used
     return waiting, cuts

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import moments
-from .jit import Array, inline, kernel, u64
+from .jit import Array, inline, kernel, routine, u64
 from .moments import Credit, start_entry, state_entry
 from .simd import select
 from .tape import INDEX_SHIFT, LAST, OPENS_EPISODE, RANK, TIED, Tape
@@ -17,39 +17,84 @@ from .tape import INDEX_SHIFT, LAST, OPENS_EPISODE, RANK, TIED, Tape
 SUMS = np.dtype([(name, np.float64) for name in ("n", "d", "dd", "kk", "kd", "group", "k", "sum")])
 
 
+_KEEPS = np.array([1.0, 0.0])  # by a flag: a choice between floats would be a branch
+
+
 @inline
-def _add(row: Any, group: float, g: float) -> None:
-    same = row.group == group
-    k, earlier = select(same, row.k, 0.0), select(same, row.sum, 0.0)
-    row.n += 1
-    row.d += g
-    row.dd += g * (g + 2 * earlier)
-    row.kk += 2 * k
-    row.kd += k * g + earlier
-    row.group, row.k, row.sum = group, k + 1, earlier + g
+def _add(row: Any, group: float, count: float, total: float) -> None:
+    """Add `count` samples of one group, whose returns sum to `total`."""
+    same = _KEEPS[u64(row.group != group)]
+    k, earlier = same * row.k, same * row.sum
+    row.n += count
+    row.d += total
+    row.dd += total * (total + 2 * earlier)
+    row.kk += count * (count - 1 + 2 * k)
+    row.kd += (k + count - 1) * total + count * earlier
+    row.group, row.k, row.sum = group, k + count, earlier + total
+
+
+@inline
+def _add_singles(rows: Array, credit: Credit, squares: float) -> None:
+    """The spare state holds the episodes' returns one by one, whatever their groups."""
+    start, single = rows[start_entry(credit)], rows[state_entry(credit, credit.n_states)]
+    single.n, single.d, single.dd = start.n, start.d, single.dd + squares
+
+
+@routine
+def add_tape(tape: Tape, credit: Credit, with_states: bool, group: float, rows: Array) -> None:
+    tags, start = tape.tags[0], start_entry(credit)
+    g, squares = 0.0, 0.0
+    for t in range(tape.ends[0] - 1, -1, -1):
+        tag = u64(tags[u64(t)])
+        step, rank = tape.steps[tag >> u64(INDEX_SHIFT)], np.int64(tag & u64(RANK))
+        g = step.reward + _KEEPS[tag // u64(LAST) & u64(1)] * g
+        if rank <= credit.q_rank:
+            _add(rows[step.pair], group, 1.0, g)
+        if with_states and rank <= credit.v_rank:
+            state = select(
+                step.state < credit.n_states, state_entry(credit, step.state), start + u64(1)
+            )
+            _add(rows[state], group, 1.0, g)
+        later = u64(rank != OPENS_EPISODE)
+        _add(rows[start + later], group, 1.0, g)
+        squares += _KEEPS[later] * g * g
+        group += _KEEPS[u64(tag & u64(RANK | TIED) != u64(OPENS_EPISODE))]
+    _add_singles(rows, credit, squares)
 
 
 @kernel
 def tally(tape: Tape, credit: Credit, with_states: bool, rows: Array) -> None:
-    """Add a tape of whole groups to SUMS, laid out as entries with a last row of scratch.
+    """Add a tape of whole groups to SUMS, laid out as entries with a last row of scratch."""
+    add_tape(tape, credit, with_states, rows[start_entry(credit)].group + 1, rows)
 
-    The spare state gets the returns of the episodes one by one, whatever their groups.
-    """
-    tags, start = tape.tags[0], start_entry(credit)
-    g, squares, group = 0.0, 0.0, rows[start].group + 1
-    for t in range(tape.ends[0] - 1, -1, -1):
-        tag = np.int64(tags[u64(t)])
-        step, rank = tape.steps[u64(tag >> INDEX_SHIFT)], tag & RANK
-        g = step.reward + select(tag & LAST != 0, 0.0, g)
-        if rank <= credit.q_rank:
-            _add(rows[step.pair], group, g)
-        if with_states and rank <= credit.v_rank and step.state < credit.n_states:
-            _add(rows[state_entry(credit, step.state)], group, g)
-        _add(rows[start + u64(rank != OPENS_EPISODE)], group, g)
-        squares += select(rank == OPENS_EPISODE, g * g, 0.0)
-        group += tag & (RANK | TIED) == OPENS_EPISODE
-    single = rows[state_entry(credit, credit.n_states)]
-    single.n, single.d, single.dd = rows[start].n, rows[start].d, single.dd + squares
+
+@routine
+def add_counts(
+    counts: Array,
+    rewards: Array,
+    pairs: Array,
+    opens: Array,
+    credit: Credit,
+    group: float,
+    rows: Array,
+) -> int:
+    """Add how often each pair, never repeated, brought each reward. Returns the sum of counts."""
+    drawn, squares = 0, 0.0
+    for i in range(len(pairs)):
+        count, total, square = 0, 0.0, 0.0
+        for outcome in range(len(rewards)):
+            count += counts[i, outcome]
+        for outcome in range(len(rewards) * (count > 0)):
+            total += counts[i, outcome] * rewards[outcome]
+            square += counts[i, outcome] * rewards[outcome] ** 2
+        if count and (opens[i] or credit.q_rank > OPENS_EPISODE):
+            _add(rows[pairs[i]], group, 1.0 * count, total)
+        if count and opens[i]:
+            _add(rows[start_entry(credit)], group, 1.0 * count, total)
+            squares += square
+        drawn += count
+    _add_singles(rows, credit, squares)
+    return drawn
 
 
 @kernel

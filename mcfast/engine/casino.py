@@ -3,7 +3,6 @@
 import functools
 import math
 import threading
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,18 +12,21 @@ from mcfast.engine.simulated import TAPE_STEPS, SimulatedSampler, new_tape
 from mcfast.engine.starts import start_rows
 from mcfast.engine.tables import Block, Layout
 from mcfast.engine.tabular import alias_rows
-from mcfast.envs.casino import CARDS, PER_DECK, Casino
-from mcfast_kernels import automaton, casino, moments, shoe, simulator, tally
+from mcfast.envs.casino import CARDS, PER_DECK, SITUATIONS, Casino
+from mcfast_kernels import automaton, casino, moments, pit, shoe, simulator, tally
 from mcfast_kernels.alias import CELL, Rows
-from mcfast_kernels.automaton import Automaton
 from mcfast_kernels.casino import AFTER_SPLIT, CARD_BITS, Game
-from mcfast_kernels.greedy import Actor
+from mcfast_kernels.greedy import MIXED, Actor
 from mcfast_kernels.rng import Random
 from mcfast_kernels.simulator import World
-from mcfast_kernels.tape import STEP, Tape, mark_repeats
+from mcfast_kernels.tape import mark_repeats
 from mcfast_kernels.update import Values
 
-STEPS_PER_ROUND = 1.4
+STEPS_PER_ROUND, CARDS_PER_ROUND = 1.4, 5
+SHORTEST_CUT = 20  # cards; the automaton gains nothing on shorter shoes
+FEWEST_ROUNDS = 2**15  # in a block; nor does it on fewer
+GROUPS = 64  # the fewest in a block, for its error bars
+GROUP_CARDS = 2**16
 
 
 def new_game(env: Casino, chosen_starts: bool) -> Game:
@@ -99,17 +101,22 @@ class CasinoSampler(SimulatedSampler):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self.grouped, self.repeats = True, self.env.forks
+        env, self.grouped, self.repeats = self.env, True, self.env.forks
         self._plain = job.behavior is None and job.step_size is None and job.gamma == 1
         self._plain &= not self.chosen_starts
-        self._mixed = bool((self.actor.policy.best[self.env.masks > 0] < 0).any())
-        self._automaton = None
-        if self._plain and not self._mixed and self.env.count is None:
-            self._automaton, self._outcomes = _automaton(self.env, self.actor.policy.best)
-            self.episode_cost /= 3
+        self._mixed = bool((self.actor.policy.best[env.masks > 0] == MIXED).any())
+        long_shoe = env.decks is None or env.cut >= SHORTEST_CUT
+        self._automatic = self._plain and not self._mixed and env.count is None and long_shoe
 
     def mean_length(self) -> float:
         return STEPS_PER_ROUND
+
+    def block_size(self, episodes: int) -> int:
+        return (
+            min(max(episodes // 16, 2**19), 2**22)
+            if self._automatic
+            else super().block_size(episodes)
+        )
 
     def block(
         self, ordered: Values | None, rng: Random, episodes: int, stop: threading.Event
@@ -118,43 +125,53 @@ class CasinoSampler(SimulatedSampler):
             block = super().block(ordered, rng, episodes, stop)
             block.rows[-2] = 0  # where plain play keeps the moments of single rounds
             return block
-        world, layout, credit = self.new_world(), Layout(self.env), self.job.credit
-        sums, drawn = np.zeros(layout.size + 1, tally.SUMS), 0
-        for tape in self._marked_tapes(world, rng, episodes, stop):
+        env, world, layout, credit = self.env, self.new_world(), Layout(self.env), self.job.credit
+        sums, tape = np.zeros(layout.size + 1, tally.SUMS), new_tape(world)
+        seen = [np.zeros(n + 1, np.int64) for n in (env.n_states, env.legal.size, 0)]
+        waiting, drawn, automatic = episodes, 0, self._automatic and episodes >= FEWEST_ROUNDS
+        sit_down(env, world, self.actor, rng)
+        while waiting and not stop.is_set():
+            # Before the automaton's whole shoes, finish only the one in play.
+            waiting, _ = self.record(world, rng, tape, waiting, 1 if automatic else TAPE_STEPS)
+            mark_repeats(tape, *seen)
             tally.tally(tape, credit, self._mixed, sums)
             drawn += int(tape.ends[0])
+            if automatic:
+                waiting, steps = self._play_whole_shoes(world, rng, sums, waiting)
+                drawn, automatic = drawn + steps, False
         entries = np.zeros((layout.size, moments.GROUPED))
         tally.widen(sums, credit, self._mixed, entries)
-        if self.env.count is not None:
-            layout.v(entries)[-len(self.env.counts) :] = world.game.by_count
+        if env.count is not None:
+            layout.v(entries)[-len(env.counts) :] = world.game.by_count
         return Block(entries, episodes, drawn)
 
-    def _marked_tapes(
-        self, world: World, rng: Random, waiting: int, stop: threading.Event
-    ) -> Iterator[Tape]:
-        if self._automaton is None:
-            seen = [np.zeros(n + 1, np.int64) for n in (self.env.n_states, self.env.legal.size, 0)]
-            for played in self.tapes_in(world, rng, waiting, stop):
-                mark_repeats(played.tape, *seen)
-                yield played.tape
-            return
-        sit_down(self.env, world, self.actor, rng)
-        tape = new_tape(world, 4 * TAPE_STEPS + len(self._outcomes))
-        tape.steps[: len(self._outcomes)] = self._outcomes
-        while waiting and not stop.is_set():
-            known = world, self._automaton, self.actor, rng, tape
-            waiting = automaton.record(*known, waiting, 4 * TAPE_STEPS)
-            yield tape
+    @functools.cached_property
+    def _automaton(self) -> tuple[Array, ...]:
+        """The fields of a `Pit` that depend only on the policy."""
+        env, actions = self.env, self.actor.policy.best
+        rewards = np.resize([0, -2, -1, -0.5, 1, 2, env.blackjack_pays], automaton.OUTCOMES)
+        moves = np.zeros(automaton.MAX_STATES * automaton.CARDS + 1, np.uint32)
+        scratch = np.zeros(automaton.MAX_STATES, np.int64), np.zeros(automaton.KEYS, np.uint16)
+        automaton.build(new_game(env, False).table, actions, rewards, moves, *scratch)
+        pairs = np.arange(env.n_states + 1) * env.n_actions + np.append(actions, 0)
+        opens = np.array([state[3] != SITUATIONS[casino.DRAWN] for state in env.states] + [True])
+        return moves, rewards, pairs, opens
 
-
-def _automaton(env: Casino, actions: Array) -> tuple[Automaton, Array]:
-    """The automaton of a policy, and the STEP records that its tags index."""
-    cells = automaton.MAX_STATES * automaton.CARDS + 1
-    rewards = np.resize([0, -2, -1, -0.5, 1, 2, env.blackjack_pays], automaton.OUTCOMES)
-    moves = Automaton(np.empty(cells, np.uint16), np.empty(cells, np.uint32), rewards)
-    scratch = np.zeros(automaton.MAX_STATES, np.int64), np.zeros(automaton.KEYS, np.uint16)
-    automaton.build(new_game(env, False).table, actions, moves, *scratch)
-    steps, rows = np.empty((env.n_states + 1, len(rewards)), STEP), np.arange(env.n_states + 1)
-    steps["reward"], steps["state"] = rewards, rows[:, None]
-    steps["pair"] = (rows * env.n_actions + np.append(actions, 0))[:, None]
-    return moves, steps.ravel()
+    def _play_whole_shoes(
+        self, world: World, rng: Random, sums: Array, waiting: int
+    ) -> tuple[int, int]:
+        """Many shoes make one group here: as valid for the error bars, and cheaper to add up."""
+        tables = np.repeat(world.game.table, pit.TABLES)
+        floor = pit.Pit(
+            *self._automaton,
+            tables,
+            *np.zeros((2, pit.TABLES), np.uint64),
+            np.empty((pit.TABLES, shoe.ROOM), np.uint32),
+            np.empty(shoe.ROOM + 1, np.uint32),
+            np.zeros((self.env.n_states + 2, automaton.OUTCOMES), np.int32),
+        )
+        cut = int(tables["shoe"]["cut"][0])
+        shoes = min(waiting * CARDS_PER_ROUND // GROUPS, GROUP_CARDS) // cut + 1
+        tape = new_tape(world, shoes * (cut + self.env.longest))
+        known = world, floor, self.actor, rng, tape, self.job.credit, sums
+        return pit.play(*known, waiting, shoes)

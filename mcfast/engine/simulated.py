@@ -104,17 +104,15 @@ class SimulatedSampler(TapeSampler):
         cap = self.job.limit or self.env.longest
         return new_world(self.env, self.job.gamma, cap, self.chosen_starts)
 
-    def record(self, world: World, rng: Random, tape: Tape, waiting: int) -> tuple[int, int]:
-        return self._record(world, self.actor, self._starts, rng, tape, waiting, TAPE_STEPS)
+    def record(
+        self, world: World, rng: Random, tape: Tape, waiting: int, enough: int = TAPE_STEPS
+    ) -> tuple[int, int]:
+        return self._record(world, self.actor, self._starts, rng, tape, waiting, enough)
 
     def tapes(
         self, rng: Random, episodes: int, stop: threading.Event, in_order: bool
     ) -> Iterator[Played]:
-        return self.tapes_in(self.new_world(), rng, episodes, stop)
-
-    def tapes_in(
-        self, world: World, rng: Random, waiting: int, stop: threading.Event
-    ) -> Iterator[Played]:
+        world, waiting = self.new_world(), episodes
         tape = new_tape(world)
         self.env.warm_up(world, self.actor, rng)
         while waiting and not stop.is_set():
