@@ -171,7 +171,8 @@ def _sweep(
     for back in range(u64(len(tags))):
         t = u64(len(tags) - 1) - back
         if large:
-            expect(sink, *step_ahead(tags, steps, t, -AHEAD))
+            coming = step_ahead(tags, steps, t, -AHEAD)
+            expect(sink, coming, steps[coming >> u64(INDEX_SHIFT)])
         tag = u64(tags[t])
         index = tag >> u64(INDEX_SHIFT)
         step = steps[index]

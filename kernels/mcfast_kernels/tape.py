@@ -34,11 +34,10 @@ class Tape(NamedTuple):
 
 @inline
 def step_ahead(tags: Array, steps: Array, t: Any, stride: int) -> Any:
-    """The tag and record `stride` steps on, having asked the cache for the one twice as far."""
+    """The tag `stride` steps on, having asked the cache for the record twice as far."""
     near, far = u64(np.int64(t) + stride), u64(np.int64(t) + 2 * stride)
     prefetch(steps, tags[min(far, u64(len(tags) - 1))] >> INDEX_SHIFT)
-    tag = u64(tags[min(near, u64(len(tags) - 1))])
-    return tag, steps[tag >> u64(INDEX_SHIFT)]
+    return u64(tags[min(near, u64(len(tags) - 1))])
 
 
 @inline
@@ -46,7 +45,7 @@ def _mark(tags: Array, steps: Array, seen: Any, episode: Any, large: bool) -> An
     state_seen, pair_seen = seen
     for t in range(u64(len(tags))):
         if large:
-            _, coming = step_ahead(tags, steps, t, AHEAD)
+            coming = steps[step_ahead(tags, steps, t, AHEAD) >> u64(INDEX_SHIFT)]
             prefetch(state_seen, coming.state)
             prefetch(pair_seen, coming.pair)
         tag = u64(tags[t])
