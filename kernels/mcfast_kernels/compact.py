@@ -145,7 +145,7 @@ def tally(bins: Array, returns: Array, cells: Array) -> int:
     total = 0
     for slot in range(len(bins)):
         for ending in range(len(returns)):
-            n = np.int64(bins[slot, ending + 1])
+            n: Any = np.int64(bins[slot, ending + 1])
             if n:
                 add_plain(cells, slot, n, returns[ending])
                 total += n

@@ -35,11 +35,11 @@ class Policy(NamedTuple):
 def _add_bonus(values: Values, ranking: Ranking, base: Any, score: Array) -> None:
     state_count = 0
     for action in range(u64(len(score))):
-        state_count += values.count[base + action]
+        state_count += values.visits[base + action]
     logarithmic = ranking.bonus == LOG_BONUS
     urge = math.log(max(state_count, 1)) if logarithmic else math.sqrt(state_count)
     for action in range(u64(len(score))):
-        count = values.count[base + action]
+        count = values.visits[base + action]
         if not logarithmic:
             score[action] += ranking.c * urge / (1 + count)
         elif count:
@@ -141,7 +141,7 @@ class Actor(NamedTuple):
 
 @inline
 def act(actor: Actor, state: Any, rng: Random) -> Any:
-    action = np.int64(actor.policy.best[state])
+    action: Any = np.int64(actor.policy.best[state])
     if action == MIXED:
         action = _draw_mixed(actor.policy.mixed[state], rng)
     if actor.epsilon > 0:

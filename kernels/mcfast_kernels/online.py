@@ -219,7 +219,7 @@ def absorb(agent: Agent, behavior: Any, rule: Rule, counts: Array, x: Array, w: 
     """Average in a batch's sums for each pair. The clock must already count the batch."""
     values = agent.values
     for pair in range(len(counts)):
-        values.count[pair] += counts[pair]
+        values.visits[pair] += counts[pair]
         if w[pair] > 0:
             values.weight[pair] += w[pair]
             values.value[pair] += (x[pair] - w[pair] * values.value[pair]) / values.weight[pair]

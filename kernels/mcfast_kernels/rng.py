@@ -44,7 +44,7 @@ def word(rng: Random) -> Any:
 
 @inline
 def uniform(rng: Random) -> float:
-    return np.int64(word(rng) >> u64(11)) * 2.0**-53  # type: ignore[return-value]
+    return np.int64(word(rng) >> u64(11)) * 2.0**-53
 
 
 @inline

@@ -138,7 +138,7 @@ def _narrow(agent: Agent, acting: Policy, row: int, mask: int) -> None:
             count += 1
         else:
             pair = row * n_actions + action
-            agent.values.value[pair], agent.values.count[pair] = -np.inf, 0
+            agent.values.value[pair], agent.values.visits[pair] = -np.inf, 0
     agent.legal_count[row] = count
     _restrict(agent.target, row, mask)
     _restrict(acting, row, mask)

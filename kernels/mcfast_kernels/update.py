@@ -15,7 +15,7 @@ class Schedule(NamedTuple):
 
 class Values(NamedTuple):
     value: Array  # float64
-    count: Array  # int64: N
+    visits: Array  # int64: N
     weight: Array  # float64: C, the sum of weights; under a step size their running mean, from 1
 
 
@@ -36,7 +36,7 @@ def update(values: Values, i: Any, x: float, w: float, step_size: Schedule) -> f
     """
     weight, alpha = values.weight[i], 1.0
     if step_size.start:
-        alpha = scheduled(step_size, values.count[i])
+        alpha = scheduled(step_size, values.visits[i])
         weight = weight + alpha * (w - weight) if alpha < 1 else w
     else:
         weight += w
@@ -44,5 +44,5 @@ def update(values: Values, i: Any, x: float, w: float, step_size: Schedule) -> f
     if w > 0:
         value += alpha * (x - w * value) / weight
     values.value[i], values.weight[i] = value, weight
-    values.count[i] += 1
+    values.visits[i] += 1
     return value

@@ -25,11 +25,16 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print it.")] 
         raise typer.Exit
 
 
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"mcfast: warning: {message}\n"
     try:
         app()
     except (ValueError, TypeError, OSError, ModuleNotFoundError, MemoryError) as error:
-        named = isinstance(error, OSError) and error.filename
-        print(f"mcfast: {f'{named}: {error.strerror}' if named else error}", file=sys.stderr)  # type: ignore[union-attr]
+        print(f"mcfast: {_cause(error)}", file=sys.stderr)
         sys.exit(2)

@@ -21,7 +21,9 @@ def value(text: str) -> Any:
 
 
 def option(help: str, *names: str, metavar: str | None = None, panel: str | None = None) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+    return typer.Option(
+        *names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False
+    )
 
 
 TaskName = Annotated[
@@ -53,7 +55,9 @@ Sampler = Annotated[
 Seed = Annotated[int | None, option("Repeats a run exactly; fresh by default.")]
 Threads = Annotated[int | None, option("All cores by default. Results do not depend on it.")]
 Save = Annotated[Path | None, option("Save the result here.", metavar="FILE", panel="Output")]
-Plot = Annotated[Path | None, option("Draw it here: png, pdf, svg.", metavar="FILE", panel="Output")]
+Plot = Annotated[
+    Path | None, option("Draw it here: png, pdf, svg.", metavar="FILE", panel="Output")
+]
 ChartFile = Annotated[
     Path | None, option("Save a casino strategy as CSV.", "--chart", metavar="FILE", panel="Output")
 ]

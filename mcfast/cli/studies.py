@@ -12,7 +12,9 @@ from mcfast.cli.output import Output, check_picture, save_picture
 
 
 def study(
-    plan: Annotated[Path, typer.Argument(help="A TOML file: the task, methods, runs and episodes.")],
+    plan: Annotated[
+        Path, typer.Argument(help="A TOML file: the task, methods, runs and episodes.")
+    ],
     runs: Annotated[str | None, option("In place of the plan's.", metavar="N")] = None,
     episodes: Annotated[str | None, option("In place of the plan's.", metavar="N")] = None,
     seed: Annotated[int | None, option("In place of the plan's.")] = None,
@@ -32,7 +34,9 @@ def study(
     output.add(csv, lambda result, file: result.to_csv(file))
     output.add(netcdf, lambda result, file: result.to_netcdf(file))
     changes = o.given(runs=runs, episodes=episodes, seed=seed, threads=threads, path=path)
-    result = mc.study(**read_plan(plan) | changes | ({"executor": scheduler} if scheduler else {}))
+    if scheduler:
+        changes["executor"] = scheduler
+    result = mc.study(**read_plan(plan) | changes)
     output.deliver(result)
     raise typer.Exit(1 if result.failures else 0)
 

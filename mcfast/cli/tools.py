@@ -83,7 +83,9 @@ def _timed(work: Callable[[], Any]) -> Any:
     result = work()
     seconds = time.perf_counter() - began
     rate = result.episodes / seconds / 1e6
-    print(f"\n{result}\n  It took {seconds:.2f} s: {rate:,.0f} million episodes a second.", flush=True)
+    print(
+        f"\n{result}\n  It took {seconds:.2f} s: {rate:,.0f} million episodes a second.", flush=True
+    )
     return result
 
 

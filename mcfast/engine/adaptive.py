@@ -9,17 +9,16 @@ import numpy as np
 from mcfast import methods
 from mcfast.checks import Array
 from mcfast.engine import simulated
-from mcfast.engine.choose import sampler_for
+from mcfast.engine.arrays import divide
 from mcfast.engine.job import Job
-from mcfast.engine.learner import Learner
-from mcfast.engine.learner import _can_loop as can_loop
+from mcfast.engine.learner import Learner, can_loop
 from mcfast.engine.streams import Seed
-from mcfast.engine.tables import Layout, Tables
+from mcfast.engine.tables import Layout
 from mcfast.engine.threads import Report
 from mcfast.envs.tabular import TabularMDP
 from mcfast.envs.task import Task
 from mcfast.policies import soften
-from mcfast_kernels.online import EPISODES, STEPS, TRUNCATED
+from mcfast_kernels.online import STEPS
 
 ROUND_SHARE = 1 / 8  # of the episodes so far
 SMALLEST_ROUND = 64
@@ -93,7 +92,7 @@ class AdaptiveLearner(Learner):
         if not episodes:
             return
         before, layout = self.episodes, Layout(self.env)
-        tables = self.sample(job, episodes, threads, report)
+        tables = self._sample(job, episodes, threads, report)
         n, squares = layout.q(tables.weight_sums()), layout.q(tables.residual_squares())
         mean = np.nan_to_num(layout.q(tables.values(True)))
         q, count, weight = (table.reshape(n.shape) for table in self.agent.values)
@@ -102,16 +101,16 @@ class AdaptiveLearner(Learner):
             self._cut_share[0] = tables.truncated / episodes
 
         gap = np.where(n > 0, mean - self._preference, 0)
-        trust = _divide(weight * n, weight + n)
-        drift = _divide((trust * gap).sum(1, keepdims=True), trust.sum(1, keepdims=True))
+        trust = divide(weight * n, weight + n)
+        drift = divide((trust * gap).sum(1, keepdims=True), trust.sum(1, keepdims=True))
         self._preference += drift
         gap = np.where(n > 0, gap - drift, 0)
-        noise = _divide(squares, n * n) + _divide(self._squares, weight * weight)
+        noise = divide(squares, n * n) + divide(self._squares, weight * weight)
         telling = (n > 3) & (weight > 3) & (noise > 0)
         memory = (before / self.episodes) ** FORGETTING * _calm(gap[telling], noise[telling])
         fade = np.where(n > 0, memory, 1.0)
         weight *= fade
-        share = _divide(n, weight + n)
+        share = divide(n, weight + n)
         self._squares[:] = fade * self._squares + squares + gap * gap * weight * share
         self._preference += share * gap
         seen = n > 0
@@ -129,13 +128,13 @@ class AdaptiveLearner(Learner):
         """π(a|s) ∝ exp(−z²/2), for an action z standard errors behind the best."""
         legal, best = self.env.legal, self._greedy()[:, None]
         weight = self.agent.values.weight.reshape(legal.shape)
-        variance = _divide(self._squares, weight * weight)
+        variance = divide(self._squares, weight * weight)
         variance += np.take_along_axis(variance, best, 1)
         gap = np.take_along_axis(self._preference, best, 1) - self._preference
         behind = np.where(weight < 1.5, 0, gap * gap)
         close = behind < DOUBT**2 * variance
-        odds = np.exp(-_divide(behind * close, 2 * variance)) * (close | (behind == 0)) * legal
-        return _divide(odds, odds.sum(axis=1, keepdims=True))
+        odds = np.exp(-divide(behind * close, 2 * variance)) * (close | (behind == 0)) * legal
+        return divide(odds, odds.sum(axis=1, keepdims=True))
 
     def _try_greedy(self, goal: int, threads: int, report: Report | None) -> None:
         """Play the greedy policy itself, which may loop where the soft one does not."""
@@ -144,7 +143,7 @@ class AdaptiveLearner(Learner):
         # A few episodes first, since those of a policy that loops are long.
         for episodes in SMALLEST_TRIAL, goal - self.episodes - SMALLEST_TRIAL:
             if episodes:
-                tables = self.sample(job, episodes, threads, report)
+                tables = self._sample(job, episodes, threads, report)
                 mean, squares = tables.values(True)[-1], tables.residual_squares()[-1]
                 lost = tables.truncated > 0 and not self._limited
                 trial = mean, squares / episodes, episodes, lost
@@ -158,7 +157,7 @@ class AdaptiveLearner(Learner):
         best, best_variance, best_episodes, best_lost = self._champion_trial
         error = math.sqrt(variance / episodes + (variance + best_variance) / best_episodes)
         margin = SIGNIFICANT * error + 1e-12 * abs(best)
-        return mean < best + (margin if lost and not best_lost else -margin)
+        return bool(mean < best + (margin if lost and not best_lost else -margin))
 
     def policy(self) -> Array:
         legal = self.env.legal[np.arange(self.env.n_states), self._champion]
@@ -174,20 +173,8 @@ class AdaptiveLearner(Learner):
         ]
         return super()._arrays() + mine
 
-    def sample(self, job: Job, episodes: int, threads: int, report: Report | None) -> Tables:
-        tables = Tables.empty(job)
-        sampler_for(job).sample(tables, episodes, self.streams, threads, report)
-        done = tables.episodes, tables.steps, tables.truncated
-        self.agent.clock[[EPISODES, STEPS, TRUNCATED]] += done
-        simulated.narrow(self.env, self.agent, None)
-        return tables
-
 
 def _calm(gap: Array, noise: Array) -> float:
-    """1 while new returns differ from old ones as chance would have it, and less the more they do."""
+    """1 while new returns differ from old ones only by chance, and less the more they do."""
     z2 = np.minimum(gap * gap, DOUBT**2 * noise) / noise
     return (1.5 / max(z2.mean() if z2.size else 0, 1.5)) ** 2
-
-
-def _divide(top: Array, bottom: Array) -> Array:
-    return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 0)

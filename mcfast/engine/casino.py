@@ -146,7 +146,7 @@ class CasinoSampler(SimulatedSampler):
         return Block(entries, episodes, drawn)
 
     @functools.cached_property
-    def _automaton(self) -> tuple[Array, ...]:
+    def _automaton(self) -> tuple[Array, Array, Array, Array]:
         """The fields of a `Pit` that depend only on the policy."""
         env, actions = self.env, self.actor.policy.best
         rewards = np.resize([0, -2, -1, -0.5, 1, 2, env.blackjack_pays], automaton.OUTCOMES)
@@ -165,7 +165,8 @@ class CasinoSampler(SimulatedSampler):
         floor = pit.Pit(
             *self._automaton,
             tables,
-            *np.zeros((2, pit.TABLES), np.uint64),
+            np.zeros(pit.TABLES, np.uint64),
+            np.zeros(pit.TABLES, np.uint64),
             np.empty((pit.TABLES, shoe.ROOM), np.uint32),
             np.empty(shoe.ROOM + 1, np.uint32),
             np.zeros((self.env.n_states + 2, automaton.OUTCOMES), np.int32),

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mcfast.checks import Array
+from mcfast.engine.arrays import aligned
 from mcfast.engine.job import Job
-from mcfast.engine.memory import aligned
 from mcfast.engine.sampler import Sampler
 from mcfast.engine.tables import Block
 from mcfast.engine.tabular import new_cursor, packed_row_bits, packed_table, per_task
@@ -71,7 +71,7 @@ class CompactSampler(Sampler):
         known = self._table, shape, rng, episodes, new_cursor(), scratch
         size = 2 * slots + 1, 1 << shape.ending_bits
         if self.job.behavior is None:
-            bins = np.zeros(size, np.uint32)
+            bins: Array = np.zeros(size, np.uint32)
             compact.play(*known, compact.Counts(bins.ravel()))
             cells = np.zeros((2 * slots, moments.PLAIN))
             return Block(cells, episodes, compact.tally(bins[:-1], returns, cells))

@@ -8,6 +8,7 @@ import numpy as np
 
 from mcfast import checks
 from mcfast.checks import Array
+from mcfast.engine.arrays import divide
 from mcfast.envs.tabular import TabularMDP
 from mcfast.envs.task import Task, checked_task
 from mcfast.policies import policy_table
@@ -73,7 +74,7 @@ class Job:
         """π/b for each pair, and 1 for the spare pair after them."""
         ratio = np.ones(self.env.legal.size + 1)
         if self.behavior is not None:
-            ratio[:-1] = _divide(self.policy, self.behavior).ravel()
+            ratio[:-1] = divide(self.policy, self.behavior).ravel()
         return ratio
 
     @functools.cached_property
@@ -81,9 +82,9 @@ class Job:
         opening = np.empty(0)
         if self.exploring is not None:
             # A forced action is off-policy. It counts for V by π over its chance in that state.
-            weight = _divide(self.policy, self.exploring) * self.exploring.sum(1, keepdims=True)
+            weight = divide(self.policy, self.exploring) * self.exploring.sum(1, keepdims=True)
             if self.weighting is None:
-                weight = _divide(weight, weight.max(axis=1, keepdims=True))
+                weight = divide(weight, weight.max(axis=1, keepdims=True))
             opening = np.append(weight, 1.0)
         shape = self.env.n_states, self.env.n_actions
         return Credit(*shape, *VISITS[self.visits], self.weighting is None, opening)
@@ -226,7 +227,3 @@ def _check_playable(job: Job) -> None:
                     f"the {name} can reach state {env.states[stuck[0]]!r}, from which it never "
                     "ends; change it, or set a step limit with env.with_max_steps(n)"
                 )
-
-
-def _divide(top: Any, bottom: Array) -> Array:
-    return np.divide(top, bottom, out=np.zeros(np.shape(top)), where=bottom > 0)

@@ -45,7 +45,7 @@ class LaneSampler(TapeSampler):
         rng, steps, endings = Random(_pilot_stream().state.copy()), 0, 0
         for played in self._play(self._scalar(1), rng, PILOT_EPISODES, 1, 64):
             tags = played.tape.tags[0, : played.tape.ends[0]]
-            steps, endings = steps + len(tags), endings + np.count_nonzero(tags & LAST)
+            steps, endings = steps + len(tags), endings + int(np.count_nonzero(tags & LAST))
             if played.tape.tags.size > PILOT_EPISODES * SLOW_EPISODE * 2:
                 return 4.0 * SLOW_EPISODE
         return steps / endings

@@ -14,7 +14,7 @@ from mcfast.engine.greedy import as_policy, as_table, greedy
 from mcfast.engine.job import VISITS, Job, check_covers, start_row
 from mcfast.engine.players import AheadPlayer, OnlinePlayer, Setting
 from mcfast.engine.streams import Seed, Streams
-from mcfast.engine.tables import Layout, Tables, new_values, restore
+from mcfast.engine.tables import Tables, new_values, restore
 from mcfast.engine.threads import Report
 from mcfast.envs.simulator import Simulator
 from mcfast.envs.tabular import TabularMDP
@@ -50,7 +50,7 @@ class Learner:
         self.cap = _episode_cap(env, method)
         self.agent = _new_agent(env, method)
         self._initial = as_table(self.agent.target)
-        self._initial_counts = self.agent.values.count.copy()
+        self._initial_counts = self.agent.values.visits.copy()
         self._choose, self._exploring = None, None
         if isinstance(method, methods.ExploringStarts):
             if callable(method.starts):
@@ -97,7 +97,7 @@ class Learner:
         if method.batch != "auto":
             return 0 if rule.batch.least >= LARGE_BATCH else NEVER
         # A frozen policy that loops would spoil a whole batch, where one episode corrects it.
-        may_stick = _can_loop(env) and not rule.epsilon.start and self._behavior is None
+        may_stick = can_loop(env) and not rule.epsilon.start and self._behavior is None
         if isinstance(method, methods.UCB) or (may_stick and env.max_steps is None):
             return NEVER
         size = len(env.model.next) if isinstance(env, TabularMDP) else env.legal.size
@@ -146,23 +146,27 @@ class Learner:
         if self.method.batch == "auto":
             rule = rule._replace(batch=Interval(1, GROWTH))
         episodes = int(min(end, clock[online.IMPROVE_AT], clock[online.REFRESH_AT])) - self.episodes
-        job = self._frozen_job()
-        tables, pairs = Tables.empty(job), Layout(self.env).pairs
-        sampler_for(job).sample(tables, episodes, self.streams, threads, report)
-        clock[[EPISODES, STEPS, TRUNCATED]] += tables.episodes, tables.steps, tables.truncated
+        tables = self._sample(self._frozen_job(), episodes, threads, report)
         sums = tables.counts(), tables.return_sums(), tables.weight_sums()
-        simulated.narrow(self.env, self.agent, self._behavior)
+        pairs = self.env.legal.size
         online.absorb(self.agent, self._behavior, rule, *(table[:pairs] for table in sums))
+
+    def _sample(self, job: Job, episodes: int, threads: int, report: Report | None) -> Tables:
+        tables = Tables.empty(job)
+        sampler_for(job).sample(tables, episodes, self.streams, threads, report)
+        done = tables.episodes, tables.steps, tables.truncated
+        self.agent.clock[[EPISODES, STEPS, TRUNCATED]] += done
+        simulated.narrow(self.env, self.agent, self._behavior)
+        return tables
 
     def _frozen_job(self) -> Job:
         epsilon = scheduled(self._rule.epsilon, int(self.agent.clock[online.FROZEN_AT]))
         acting = soften(self.env, as_table(self._behavior or self.agent.target), epsilon)
-        policies = (
-            (as_table(self.agent.target), acting, "weighted") if self._behavior else (acting,)
-        )
         return Job(
             self.env,
-            *policies,  # type: ignore[arg-type]
+            as_table(self.agent.target) if self._behavior else acting,
+            behavior=acting if self._behavior else None,
+            weighting="weighted" if self._behavior else None,
             gamma=self.gamma,
             visits=self.method.visits,
             start=self.start,
@@ -172,7 +176,7 @@ class Learner:
         )
 
     def counts(self) -> Array:
-        return self.agent.values.count.reshape(self.env.legal.shape).copy()
+        return self.agent.values.visits.reshape(self.env.legal.shape).copy()
 
     def q(self) -> Array:
         """Q, with NaN where there is neither data nor an initial count."""
@@ -181,11 +185,9 @@ class Learner:
 
     def policy(self) -> Array:
         """An action per state: greedy for Q where it has data, and else the initial policy's."""
-        values, policy = (
-            self.agent.values,
-            as_policy(simulated.legal_guess(self.env, self._initial)),
-        )
-        tried = (values.count > self._initial_counts).reshape(self.env.legal.shape).any(axis=1)
+        values = self.agent.values
+        policy = as_policy(simulated.legal_guess(self.env, self._initial))
+        tried = (values.visits > self._initial_counts).reshape(self.env.legal.shape).any(axis=1)
         ranking = self.agent.ranking._replace(bonus=NO_BONUS)
         rank_states(values, ranking, policy, np.flatnonzero(tried))
         actions, mixed = policy.best.astype(np.int64), policy.best == MIXED
@@ -211,7 +213,7 @@ class Learner:
         self.streams.used = int(snapshot["streams"])
 
 
-def _can_loop(env: Task) -> bool:
+def can_loop(env: Task) -> bool:
     return env.graph.can_loop if isinstance(env, TabularMDP) else not simulated.is_brief(env)
 
 
@@ -219,7 +221,7 @@ def _episode_cap(env: Task, method: methods.Control) -> int:
     if isinstance(env, Simulator) and simulated.is_brief(env):
         env.with_max_steps(method.max_steps)  # which a task of short episodes may refuse
         return env.longest
-    default = LOOP_CAP if _can_loop(env) and env.max_steps is None else methods.MAX_CAP
+    default = LOOP_CAP if can_loop(env) and env.max_steps is None else methods.MAX_CAP
     longest = env.graph.longest if isinstance(env, TabularMDP) else None
     return int(min(filter(None, [method.max_steps or default, env.max_steps, longest])))
 
@@ -230,9 +232,9 @@ def _new_agent(env: Task, method: methods.Control) -> online.Agent:
     q = checks.floats("initial_q", method.initial_q, (), legal.shape)
     counts = checks.floats("initial_counts", method.initial_counts, (), legal.shape)
     values.value[:] = np.where(legal, q, -np.inf).ravel()
-    values.count[:] = (legal * counts).ravel()
+    values.visits[:] = (legal * counts).ravel()
     if method.step_size is None:
-        values.weight[:] = values.count
+        values.weight[:] = values.visits
     ranking = Ranking(legal, methods.TIES.index(method.ties), NO_BONUS, 0.0)
     if isinstance(method, methods.UCB):
         ranking = ranking._replace(bonus=1 + methods.BONUSES.index(method.bonus), c=float(method.c))

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcfast.checks import Array
+from mcfast.engine.arrays import aligned
 from mcfast.engine.job import Job
-from mcfast.engine.memory import aligned
 from mcfast.engine.streams import Streams
 from mcfast.engine.tables import Block, Layout, Tables
 from mcfast.engine.threads import Report, run_blocks

@@ -7,6 +7,7 @@ import numpy as np
 
 from mcfast import checks
 from mcfast.checks import Array
+from mcfast.engine.arrays import divide
 from mcfast.engine.job import Job
 from mcfast.envs.task import Task
 from mcfast_kernels import moments
@@ -116,7 +117,7 @@ class Tables:
     def effective_sizes(self) -> Array:
         """(Σw)² / Σw², where w is a whole group's weight."""
         w, ww = self._columns(W, WW)
-        return w * np.divide(w, ww, out=np.zeros_like(w), where=ww > 0)
+        return w * divide(w, ww)
 
     def heavy_tailed(self) -> Array:
         """Where a few weights make up the sum of squares, as they do if its mean is infinite."""
@@ -126,7 +127,7 @@ class Tables:
     def residual_squares(self) -> Array:
         """Σ (x − w Σx/Σw)² over the groups, in the rows' own units."""
         w, d, dd, ww, wd = self._columns(W, D, DD, WW, WD)
-        shift = np.divide(d, w, out=np.zeros_like(d), where=w > 0)
+        shift = divide(d, w)
         return np.maximum(dd - shift * (2 * wd - shift * ww), 0)
 
     def stderrs(self, normalized: bool) -> Array:

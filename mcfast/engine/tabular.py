@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from mcfast.checks import Array
+from mcfast.engine.arrays import aligned
 from mcfast.engine.job import Job
-from mcfast.engine.memory import aligned
 from mcfast.envs.tabular import TabularMDP
 from mcfast_kernels import alias, packed
 from mcfast_kernels.alias import CELL, Rows

@@ -50,7 +50,7 @@ class Task:
             if len(self._rows) < self.n_states:
                 twice = next(s for row, s in enumerate(self.states) if self._rows[s] != row)
                 raise ValueError(f"two states share the label {twice!r}")
-        self.observations = self.states
+        self.observations: Sequence[Any] = self.states
         if observations is not None:
             self.observations = _labels("observations", observations, self.n_states)
         names = range(self.n_actions) if action_names is None else action_names

@@ -7,6 +7,7 @@ import numpy as np
 from mcfast import checks
 from mcfast.checks import Array
 from mcfast.envs.tabular import TabularMDP, tabular_task
+from mcfast.envs.task import Task
 from mcfast.exact import horizon
 from mcfast.exact.optimum import optimum
 from mcfast.exact.values import Evaluator, Start, action_table, action_values
@@ -15,7 +16,7 @@ from mcfast.results.solution import Solution
 
 
 def solve(
-    env: TabularMDP,
+    env: Task,
     policy: Any = None,
     *,
     gamma: float = 1.0,

@@ -58,6 +58,7 @@ def evaluate_recorded(
     elif any(isinstance(given, str) for given in policies):
         raise ValueError("a policy by name needs env, to know every state's actions")
     job: Any = None
+    tables: Any = None
     for rows in whole_episodes(episodes):
         actions = actions_of(rows, env)
         states = States(rows, actions)
@@ -66,7 +67,7 @@ def evaluate_recorded(
             target = None if policy is None else policy_table(task, policy)
             acting = None if behavior is None else policy_table(task, behavior, "behavior")
             wider = Job(task, target, None, weighting, gamma, visits, step_size=step_size)
-            tables: Tables = Tables.empty(wider) if job is None else _moved(tables, job.env, wider)  # noqa: F821
+            tables = Tables.empty(wider) if job is None else _moved(tables, job.env, wider)
             job = wider
         _add(job, tables, rows, states.rows_in(task, rows, actions), actions, acting)
     # The same recording gives the same sums, which is how `merge` knows to refuse it.
@@ -89,7 +90,7 @@ def _add(
     ends, start = np.flatnonzero(last) + 1, 0
     tape = _blank(2 * TAPE_ROWS)
     while start < len(last):
-        stop = ends[min(np.searchsorted(ends, start + TAPE_ROWS), len(ends) - 1)]
+        stop = ends[min(int(np.searchsorted(ends, start + TAPE_ROWS)), len(ends) - 1)]
         if stop - start > len(tape.steps):
             tape = _blank(
                 checks.whole("an episode's rows", stop - start, 1, 2 ** (32 - INDEX_SHIFT))
@@ -101,12 +102,12 @@ def _add(
     cut = rows.columns.get("truncated", last[:0])
     if "terminated" in rows.columns and len(cut):
         cut = cut & ~rows["terminated"]  # an ending on the limit's last step is a real one
-    tables.add(job, scatter.block(len(ends))._replace(truncated=np.count_nonzero(cut)))
+    tables.add(job, scatter.block(len(ends))._replace(truncated=int(cut.sum())))
 
 
 def _writable(column: Array) -> Array:
     """Numba would compile again for read-only or strided arrays, such as a DataFrame's."""
-    return np.require(column, requirements="CW")
+    return np.require(column, requirements=["C", "W"])
 
 
 def _blank(rows: int) -> Tape:

@@ -27,7 +27,7 @@ class Rows:
         return self.columns[name]
 
     def take(self, which: Array | slice) -> "Rows":
-        numbers = self.numbers if isinstance(which, slice) else np.asarray(self.numbers)
+        numbers: Any = self.numbers if isinstance(which, slice) else np.asarray(self.numbers)
         return Rows({name: column[which] for name, column in self.columns.items()}, numbers[which])
 
     def then(self, more: "Rows") -> "Rows":
@@ -103,7 +103,7 @@ def _array(name: str, column: Any) -> Array:
     ):
         raise ValueError(f"the column {name!r} must hold one value per step")
     array = np.asarray(column if isinstance(column, np.ndarray) else pd.Series(column))
-    return np.where(pd.isna(array), None, array) if array.dtype == object else array
+    return np.where(pd.isna(array), np.array(None), array) if array.dtype == object else array
 
 
 def _numbers(rows: Rows, name: str) -> Array:

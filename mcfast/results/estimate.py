@@ -238,7 +238,8 @@ class Estimate(Result):
     @classmethod
     def from_parts(cls, parts: dict[str, Any]) -> Self:
         job = Job.from_parts(parts["job"])
-        return cls(**parts | {"job": job, "tables": Tables.from_parts(job, parts["tables"])})
+        parts |= {"job": job, "tables": Tables.from_parts(job, parts["tables"])}
+        return cls(**parts)
 
 
 _STATE_TABLES = "v", "v_stderr", "state_n", "v_ess"

@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 QUICK_TO_SOLVE = 200_000  # outcomes; larger tasks are compared with the optimum only on request
 
 
+def is_quick_to_solve(env: Task) -> bool:
+    return isinstance(env, TabularMDP) and len(env.model.next) <= QUICK_TO_SOLVE
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Run(Result):
     """A learned policy.
@@ -105,7 +109,7 @@ class Run(Result):
     @functools.cached_property
     def _comparable(self) -> bool:
         """Whether there is an optimum, and one that is quick to find."""
-        if not isinstance(self.env, TabularMDP) or len(self.env.model.next) > QUICK_TO_SOLVE:
+        if not is_quick_to_solve(self.env):
             return False
         try:
             return self._judge.optimal is not None
