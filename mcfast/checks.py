@@ -3,6 +3,7 @@
 import difflib
 import math
 import numbers
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -20,7 +21,7 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     """A finite real number in [low, high]."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if not math.isfinite(value):
+    if not abs(value) <= sys.float_info.max:
         raise ValueError(f"{name} must be a finite number, not {value}")
     if not low <= float(value) <= high:
         allowed = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
