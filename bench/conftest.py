@@ -42,7 +42,7 @@ def ratio(benchmark, request):
 
         amount = benchmark.pedantic(work, setup=time_baseline, rounds=rounds, warmup_rounds=1)
         rate = amount / benchmark.stats.stats.min
-        result = rate / max(baseline_rates)
+        result = float(rate / max(baseline_rates))
         benchmark.extra_info.update(rate=rate, unit=unit, ratio=result, against=against)
         _rows.append((request.node.name.removeprefix("test_"), rate, unit, result, against, floor))
         assert floor is None or result >= floor
@@ -56,5 +56,5 @@ def pytest_terminal_summary(terminalreporter):
     for name, rate, unit, result, against, floor in _rows:
         verdict = "" if floor is None else f", floor {floor:.3g}" + " MISSED" * (result < floor)
         terminalreporter.line(
-            f"{name:<56} {rate / 1e6:>9.4g} M {unit + '/s':<11}{result:>7.3g}x {against}{verdict}"
+            f"{name:<56} {rate:>9.3g} {unit + '/s':<11}{result:>9.3g}x {against}{verdict}"
         )
