@@ -19,7 +19,7 @@ SUM_TOLERANCE = 1e-6  # admits probabilities that were stored as float32
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
     """A finite real number in [low, high]."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, (float, int, numbers.Real)):
         raise TypeError(f"{name} must be a number, not {value!r}")
     if not abs(value) <= sys.float_info.max:
         raise ValueError(f"{name} must be a finite number, not {value}")
@@ -76,7 +76,7 @@ def floats(name: str, value: Any, *shapes: tuple[int, ...]) -> Array:
 
 def require(valid: Array, message: Callable[[int], str]) -> None:
     """Raise `message(i)` for the first flat index i that is not valid."""
-    if not valid.all():
+    if np.count_nonzero(valid) < valid.size:  # quicker than `all` on small arrays
         raise ValueError(message(int(np.argmin(valid))))
 
 

@@ -29,39 +29,42 @@ def policy_table(env: Task, policy: Any, name: str = "policy") -> Array:
         return uniform(env)
     if callable(getattr(policy, "policy", None)):  # a chart
         policy = policy.policy(env)
-    live = np.asarray(env.legal.any(axis=1))
     if callable(policy):
-        policy = _ask(env, policy, live, name)
+        policy = _ask(env, policy, name)
     table = checks.floats(name, policy, (env.n_states,), env.legal.shape)
-    if table.ndim == 1:
-        table = _one_hot(env, np.where(live, table, 0), name)
-    table[~live] = 0
-    checks.probabilities(table, lambda pair: f"{name}: {env.describe(pair)}")
+    table[~env.live] = 0
+    table = _one_hot(env, table, name) if table.ndim == 1 else _normalized(env, table, name)
     checks.require(
-        env.legal | (table == 0),
-        lambda pair: f"{name} takes {env.describe(pair)}, which is illegal",
+        table <= env.legal, lambda pair: f"{name} takes {env.describe(pair)}, which is illegal"
     )
-    sums = np.where(live, table.sum(axis=1), 1.0)
-    return table / checks.unit_sums(sums, lambda s: f"{name} in state {env.states[s]!r}")[:, None]
+    return table
+
+
+def _normalized(env: Task, table: Array, name: str) -> Array:
+    checks.probabilities(table, lambda pair: f"{name}: {env.describe(pair)}")
+    sums = np.where(env.live, table.sum(axis=1), 1.0)
+    table /= checks.unit_sums(sums, lambda s: f"{name} in state {env.states[s]!r}")[:, None]
+    return np.minimum(table, 1)
 
 
 def _one_hot(env: Task, actions: Array, name: str) -> Array:
-    table = actions[:, None] == np.arange(env.n_actions)
     checks.require(
-        table.any(axis=1),
+        (actions >= 0) & (actions < env.n_actions) & (actions == np.floor(actions)),
         lambda s: (
             f"{name} takes action {actions[s]:g} in state {env.states[s]!r}, but actions are "
             f"whole numbers from 0 to {env.n_actions - 1}"
         ),
     )
-    return table.astype(np.float64)
+    table = np.zeros(env.legal.shape)
+    table[np.arange(env.n_states), actions.astype(np.intp)] = env.live
+    return table
 
 
-def _ask(env: Task, function: Any, live: Array, name: str) -> Array:
-    """The table of a function's answers."""
-    actions, rows = np.zeros(env.n_states), {}
-    for state in np.flatnonzero(live).tolist():
-        label = env.observations[state]
+def _ask(env: Task, function: Any, name: str) -> Array:
+    """A function's answers: an action per state, or a table if any of them is a row."""
+    actions, rows, labels = np.zeros(env.n_states), {}, env.observations
+    for state in np.flatnonzero(env.live).tolist():
+        label = labels[state]
         answer = function(label)
         if isinstance(answer, int):
             actions[state] = answer
@@ -75,6 +78,8 @@ def _ask(env: Task, function: Any, live: Array, name: str) -> Array:
             rows[state] = row
         else:
             actions[state] = row
+    if not rows:
+        return actions
     table = _one_hot(env, actions, name)
     for state, row in rows.items():
         table[state] = row

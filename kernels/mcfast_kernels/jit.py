@@ -19,6 +19,7 @@ import numba
 import numpy as np
 import platformdirs
 from numba.core import caching, compiler, config, serialize
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -55,7 +56,7 @@ class _SourceKeyedCache(caching.NullCache):  # type: ignore[misc]
             payload = pickle.loads(self._file(signature, context.codegen()).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
             return None
-        context.refresh()
+        rtsys.initialize(context)  # Numba's own cache loads the whole compiler here
         return compiler.CompileResult._rebuild(context, *payload)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

@@ -23,5 +23,5 @@ def as_table(policy: Policy) -> Array:
 def greedy(env: Task, values: Values, ranking: Ranking) -> Policy:
     """The policy that is greedy in every state with a legal action."""
     policy = as_policy(np.zeros(env.legal.shape))
-    rank_states(values, ranking, policy, np.flatnonzero(env.legal.any(axis=1)))
+    rank_states(values, ranking, policy, np.flatnonzero(env.live))
     return policy

@@ -1,6 +1,7 @@
 """From a user's seed to numbered, independent random streams."""
 
 import numbers
+import secrets
 
 import numpy as np
 
@@ -8,14 +9,15 @@ from mcfast_kernels import rng
 
 Seed = int | np.random.SeedSequence
 SeedLike = Seed | np.random.Generator | None
+SEED_BITS = 53  # survives JSON readers that hold numbers as floats
 
 
 def resolve_seed(seed: SeedLike) -> Seed:
     """The seed to record: passing it again repeats the call."""
     if seed is None:
-        seed = np.random.default_rng()
+        return secrets.randbits(SEED_BITS)
     if isinstance(seed, np.random.Generator):
-        return int(seed.integers(2**53))  # survives JSON readers that hold numbers as floats
+        return int(seed.integers(2**SEED_BITS))
     if isinstance(seed, np.random.SeedSequence):
         return seed
     if isinstance(seed, bool) or not isinstance(seed, numbers.Integral):

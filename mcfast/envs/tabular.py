@@ -110,7 +110,7 @@ class TabularMDP(Task):
         )
         entered = np.bincount(target, minlength=self.n_states + 1)[:-1] + self.start > 0
         checks.require(
-            self.legal.any(axis=1) | ~entered,
+            self.live | ~entered,
             lambda s: (
                 f"state {self.states[s]!r} has no legal action, but an episode can be in it; "
                 "mark the transitions into it as done, or give it an action"

@@ -65,6 +65,11 @@ class Task:
     def _rows(self) -> dict[Hashable, int]:
         return {label: row for row, label in enumerate(self.states)}
 
+    @functools.cached_property
+    def live(self) -> Array:
+        """Which states have a legal action."""
+        return np.asarray(self.legal.any(axis=1))
+
     def __contains__(self, label: Any) -> bool:
         return label in self._rows
 

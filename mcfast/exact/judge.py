@@ -23,7 +23,7 @@ class Judge:
         self.env = tabular_task(env, "an exact score")
         self.gamma = checks.number("gamma", gamma, 0, 1)
         self._start, self._limit = Start(env, start), horizon.binding_limit(env)
-        self._order, self._live = backward_order(env), 1.0 * env.legal.any(axis=1)
+        self._order, self._live = backward_order(env), 1.0 * env.live
         self._first_pair = np.arange(env.n_states) * env.n_actions
 
     @functools.cached_property

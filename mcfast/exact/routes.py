@@ -27,7 +27,7 @@ def safe_actions(env: TabularMDP, idle: Array) -> tuple[Array, Array]:
     if idling.any():
         actions[idling] = idle.argmax(axis=1)[idling]
         _head_for(env, settled | idling, actions)
-    return actions, np.r_[ending, np.flatnonzero(env.legal.any(axis=1) & ~settled)]
+    return actions, np.r_[ending, np.flatnonzero(env.live & ~settled)]
 
 
 def _head_for(env: TabularMDP, goals: Array, actions: Array) -> Array:

@@ -50,7 +50,7 @@ class Tables(NamedTuple):
         wrong: Array | None,
         doubtful: Array | None,
     ) -> "Tables":
-        live = env.legal.any(axis=1)
+        live = env.live
         v, v_stderr = (
             None if x is None else np.where(np.isfinite(x) & live, x, np.nan) for x in (v, v_stderr)
         )

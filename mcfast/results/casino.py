@@ -208,5 +208,5 @@ class CasinoRun(Run):
         from mcfast.plots import draw
 
         title = f"{self.estimate.headline()}, learned in {self.episodes:,} rounds"
-        v = np.where(self.env.legal.any(axis=1), self.v, self.estimate.v)
+        v = np.where(self.env.live, self.v, self.estimate.v)
         return draw(self.env, title=title, v=v, v_stderr=self.estimate.v_stderr, policy=self.policy)
