@@ -11,6 +11,7 @@ import mcfast
 from mcfast.checks import Array
 from mcfast.envs.task import Task
 from mcfast.results import storage
+from mcfast.schedules import Decay
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -92,6 +93,8 @@ def plain(value: Any) -> Any:
         value = value.tolist()
     if isinstance(value, np.random.SeedSequence):
         return {"entropy": plain(value.entropy), "spawn_key": plain(value.spawn_key)}
+    if isinstance(value, Decay):
+        value = dataclasses.asdict(value)
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):

@@ -3,7 +3,12 @@
 import contextlib
 import importlib
 import json
+import lzma
+import math
+import numbers
 import os
+import shutil
+import stat
 import uuid
 import zipfile
 import zlib
@@ -46,77 +51,102 @@ def check_writable(path: PathLike) -> None:
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A draft to write. It replaces `path` only once it is whole and on the disk."""
-    target = Path(path).resolve()
-    with _draft_for(target) as draft:
+    with _draft_for(Path(path)) as (draft, target):
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
+        with contextlib.suppress(OSError):  # there may be no earlier file, or no modes
+            shutil.copymode(target, draft)
         draft.replace(target)
 
 
 @contextlib.contextmanager
-def _draft_for(path: Path) -> Iterator[Path]:
-    if path.exists() and not path.is_file():
-        raise ValueError(f"cannot write {path}: it is a folder or a device, not a file")
-    draft = path.with_name(f".{uuid.uuid4().hex[:12]}.draft{path.suffix}")
+def _draft_for(path: Path) -> Iterator[tuple[Path, Path]]:
+    """An empty file beside the one that `path` leads to, and that one."""
+    target = Path(os.path.realpath(path))
+    draft = target.parent / f".{uuid.uuid4().hex[:12]}.draft{path.suffix}"
     try:
+        with contextlib.suppress(FileNotFoundError):
+            if not stat.S_ISREG(path.stat().st_mode):
+                raise ValueError(f"cannot write {path}: it is a folder or a device, not a file")
+            path.open("rb+").close()  # renaming would overwrite even a read-only file
         draft.touch()
     except OSError as error:
         raise type(error)(f"cannot write {path}: {error.strerror}") from None
     try:
-        yield draft
+        yield draft, target
+    except OSError as error:
+        if error.errno and not error.filename:  # a full disk names no file
+            error.filename = str(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
 
 def save(path: PathLike, content: Any) -> None:
-    """Write nested dicts, lists, scalars, arrays and objects of the listed kinds."""
+    """Write nested dicts, lists, tuples, scalars, arrays and objects of the listed kinds."""
     arrays: dict[str, Any] = {}
     header = {"format": FORMAT, "version": mcfast.__version__, "content": _encode(content, arrays)}
-    arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    arrays["header"] = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, **arrays)
 
 
 def load(path: PathLike) -> Any:
     """Open a result that `save` wrote."""
-    with open(path, "rb") as file:
+    problem = "is damaged or not an mcfast result"
+    with Path(path).open("rb") as file:
         try:
-            arrays = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            arrays: Any = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            # NumPy acts on an array's own header before the checksum after it is read.
+            if broken := arrays.zip.testzip():
+                raise ValueError(f"{broken} fails its checksum")
             header = json.loads(arrays["header"].tobytes())
-            if header["format"] <= FORMAT:
+            number, version = header["format"], header["version"]
+            if number <= FORMAT:
+                if version != mcfast.__version__:
+                    problem += f" that {mcfast.__version__} can read; it is from {version}"
                 return _decode(header["content"], arrays)
         except _DAMAGE as error:
-            raise ValueError(f"{path} is damaged or not an mcfast result ({error})") from None
+            raise ValueError(f"{path} {problem} ({error})") from None
     raise ValueError(
-        f"{path} is in format {header['format']}, from mcfast {header['version']}; "
+        f"{path} is in format {number}, from mcfast {version}; "
         f"upgrade mcfast to open it (this one reads up to format {FORMAT})"
     )
 
 
 _DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(AttributeError, LookupError, TypeError, ValueError),
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError),
+    *(ArithmeticError, AttributeError, LookupError, TypeError, ValueError),
 )
 
 
 def _encode(value: Any, arrays: dict[str, Any]) -> Any:
-    if isinstance(value, np.ndarray):
-        name = f"array{len(arrays)}"
-        arrays[name] = value
-        return {"$array": name}
     if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, np.random.SeedSequence):
-        return {"$seed": [_encode(part, arrays) for part in seed_parts(value)]}
-    if isinstance(value, dict):
-        return {key: _encode(item, arrays) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+        value = value.item()
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float | numbers.Real):
+        return float(value) if math.isfinite(value) else {"$float": str(float(value))}
+    if isinstance(value, list):
         return [_encode(item, arrays) for item in value]
+    if isinstance(value, tuple):
+        return {"$tuple": [_encode(item, arrays) for item in value]}
+    if isinstance(value, dict):
+        if all(isinstance(key, str) and not key.startswith("$") for key in value):
+            return {key: _encode(item, arrays) for key, item in value.items()}
+        return {"$dict": _encode(list(map(list, value.items())), arrays)}
+    if isinstance(value, np.random.SeedSequence):
+        return {"$seed": _encode(seed_parts(value), arrays)}
     for ancestor in type(value).__mro__:
         if KINDS.get(ancestor.__name__) == ancestor.__module__:
             return {"$kind": ancestor.__name__, "parts": _encode(value.to_parts(), arrays)}
-    return value
+    array = np.asarray(value)  # a setting may be a range, or another kind of array
+    if array.dtype.hasobject:
+        raise TypeError(f"cannot save a {type(value).__name__} without pickling it")
+    name = f"array{len(arrays)}"
+    arrays[name] = array
+    return {"$array": name}
 
 
 def _decode(value: Any, arrays: Any) -> Any:
@@ -124,15 +154,21 @@ def _decode(value: Any, arrays: Any) -> Any:
         return [_decode(item, arrays) for item in value]
     if not isinstance(value, dict):
         return value
-    if "$array" in value:
-        return arrays[value["$array"]]
-    if "$seed" in value:
-        entropy, spawn_key, pool_size = value["$seed"]
-        return np.random.SeedSequence(entropy, spawn_key=spawn_key, pool_size=pool_size)
-    if "$kind" in value:
-        kind = getattr(importlib.import_module(KINDS[value["$kind"]]), value["$kind"])
-        return kind.from_parts(_decode(value["parts"], arrays))
-    return {key: _decode(item, arrays) for key, item in value.items()}
+    match {key: _decode(item, arrays) for key, item in value.items()}:
+        case {"$array": name}:
+            return arrays[name]
+        case {"$float": text}:
+            return float(text)
+        case {"$tuple": items}:
+            return tuple(items)
+        case {"$dict": pairs}:
+            return dict(pairs)
+        case {"$seed": [entropy, spawn_key, pool_size]}:
+            return np.random.SeedSequence(entropy, spawn_key=spawn_key, pool_size=pool_size)
+        case {"$kind": kind, "parts": parts}:
+            return getattr(importlib.import_module(KINDS[kind]), kind).from_parts(parts)
+        case entries:
+            return entries
 
 
 def seed_parts(seed: np.random.SeedSequence) -> list[Any]:
