@@ -45,6 +45,7 @@ WRITTEN = {
     "tabs and spaces": joined(ROWS, " \t ").replace('"', ""),
     "decimal commas": joined(ROWS, ";").replace('"T,T"', "10,1"),
     "title, gaps and a key": f"\ufeffMy chart\r\n,Dealer\r\n\r\n{TEXT}\n\nH,Hit\nP,Split\n",
+    "a key beside it": TEXT.replace("\n9,", ",H,Hit\n9,"),
     "one heading": joined([ROWS[0]] + [row for row in ROWS if row[1] != "2"]),
     "no corner": TEXT.replace("Hard,", ""),
     "ace first": joined([row[0], row[-1], *row[1:-1]] for row in ROWS),
@@ -69,6 +70,8 @@ def test_players_write_one_chart_in_many_ways(load, style):
     ("old", "new", "message"),
     [
         ("12,H,H,S", "12,H,,S", "row 6: 12 against 3 is missing"),
+        ("12,H,H,S", "12,H,H,H,S", "row 6: 12 has more plays than the dealer has cards"),
+        ('"A,6",H', "A,6,H,H", "A,6 has more plays"),
         ("12,H,H,S", "12,H,Q,S", "12 against 3 is 'Q', which is none of H, S"),
         ("12,H,H,S", "12,H,P,S", "hard 12 against 3 is P, which is a play only for pairs"),
         ('S,S,H,H,H\n"A,8', 'S,S,H,H\n"A,8', "A,7 against A is missing"),

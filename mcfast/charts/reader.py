@@ -80,7 +80,7 @@ def _table(start: int, cards: dict[int, int], titles: list[list[str]]) -> _Table
 
 def _read_row(table: _Table, row: list[str], cells: Cells) -> bool:
     """Add the cells that a row has in a table. Returns whether it holds a hand."""
-    row = row + [""] * (max(table.cards) + 2 - len(row))
+    row = row + [""] * (max(table.cards) + 4 - len(row))
     if re.match(r"(10|[2-9ATJQK])\b(?!/N)", row[table.first].upper()) and row[table.first - 1]:
         joined = ",".join(row[table.first - 1 : table.first + 1])  # A,7 typed without quotes
         row = [*row[: table.first - 1], joined, *row[table.first + 1 :]]
@@ -94,6 +94,9 @@ def _read_row(table: _Table, row: list[str], cells: Cells) -> bool:
         if sum(map(bool, row)) == 1 and len(label.split()) <= 2:
             table.section = notation.read_section(label) or table.section
         return False
+    extra, beyond = row[max(table.cards) + 1 :][:2]
+    if notation.read_play(extra) and not beyond:  # a key beside the table goes on to explain it
+        raise ValueError(f"{label} has more plays than the dealer has cards")
     for card, text in zip(table.cards.values(), plays, strict=True):
         where = f"{label} against {notation.card_name(card)}"
         play = notation.read_play(text)
