@@ -8,11 +8,14 @@ import typer
 
 import mcfast as mc
 from mcfast.cli import options as o
-from mcfast.cli.options import option
+from mcfast.cli.options import counted, option
 from mcfast.cli.output import Output
 
 Policy = Annotated[str | None, option(o.POLICY, "--policy", "-p", metavar="POLICY")]
-Behavior = Annotated[str | None, option("The policy that plays, off-policy.", metavar="POLICY")]
+Behavior = Annotated[
+    str | None,
+    option("The policy that plays, off-policy.", "--behavior", "--behaviour", metavar="POLICY"),
+]
 
 
 def evaluate(
@@ -47,24 +50,26 @@ def evaluate(
 ) -> None:
     """Estimate a policy's values: by default stick-on-20 in Blackjack, and else uniform.
 
-    A CSV strategy chart in place of TASK is played in the casino.
+    A CSV chart in place of TASK is played in the casino, and a saved result plays its own policy.
     """
     from mcfast import named
 
     output = Output(json, save, plot)
-    if named.is_chart(task) and policy is None:
-        task, policy = "casino", task
+    if policy is None and (named.is_chart(task) or named.is_task_file(task)):
+        task, policy = "casino" if named.is_chart(task) else task, task
     env = o.task(task, option, max_steps)
-    policy = policy or ("stick-on-20" if env.layout.get("kind") == "blackjack" else "uniform")
+    if policy is None:
+        policy = "stick-on-20" if env.layout.get("kind") == "blackjack" else "uniform"
     estimate = mc.evaluate(
         env,
         named.policy(env, policy, gamma),
         behavior=named.policy(env, behavior, gamma),
         exploring_starts=exploring_starts,
-        step_size=named.decaying("step_size", o.given(size=o.decay(step_size)).get("size")),
-        **o.given(episodes=episodes, gamma=gamma, start=start, visits=visits, weighting=weighting),
+        step_size=named.decaying("step_size", o.decay(step_size)),
+        start=named.state(env, start),
+        **o.given(episodes=episodes, gamma=gamma, visits=visits, weighting=weighting),
         **o.given(precision=precision, precision_of=precision_of, sampler=sampler),
-        **o.given(seed=seed, threads=threads),
+        **o.given(seed=seed, threads=threads, progress=o.progress(sampler)),
     )
     exact = exact_mean(estimate)
     note = f"\nThe policy is {policy}" + ("." if exact is None else f", worth exactly {exact:.8g}.")
@@ -83,8 +88,8 @@ def exact_mean(estimate: "mc.Estimate") -> float | None:
     return None
 
 
-def _method_option(help: str, metavar: str) -> Any:
-    return option(help, metavar=metavar, panel="Method")
+def _method_option(help: str, metavar: str, parser: Any = None) -> Any:
+    return option(help, metavar=metavar, panel="Method", parser=parser)
 
 
 def control(
@@ -104,19 +109,21 @@ def control(
     gamma: o.Gamma = 1.0,
     start: o.Start = None,
     epsilon: Annotated[str | None, _method_option(o.DECAY, "ε")] = None,
-    c: Annotated[str | None, _method_option("UCB's weight.", "C")] = None,
+    c: Annotated[float | None, _method_option("UCB's weight.", "C")] = None,
     bonus: Annotated[str | None, _method_option("UCB's form: log or sqrt.", "NAME")] = None,
     behavior: Behavior = None,
-    refresh: Annotated[str | None, _method_option("Episodes between behaviours.", "N")] = None,
+    refresh: Annotated[Any, counted("Episodes between behaviours, or auto.", "Method")] = None,
     starts: Annotated[str | None, _method_option("Each pair's chance to start.", "JSON")] = None,
-    batch: Annotated[str | None, _method_option("Episodes per improvement, or auto.", "N")] = None,
+    batch: Annotated[Any, counted("Episodes per improvement, or auto.", "Method")] = None,
     visits: o.Visits = None,
     step_size: o.StepSize = None,
-    initial_q: Annotated[str | None, _method_option("A number or a JSON table.", "Q")] = None,
-    initial_counts: Annotated[str | None, _method_option("A number or a JSON table.", "N")] = None,
+    initial_q: Annotated[Any, _method_option("A number or a JSON table.", "Q", o.number)] = None,
+    initial_counts: Annotated[Any, counted("A number or a JSON table.", "Method")] = None,
     initial_policy: Annotated[str | None, _method_option("Until first improved.", "POLICY")] = None,
     ties: Annotated[str | None, _method_option("random, first or last.", "RULE")] = None,
-    cap: Annotated[str | None, _method_option("Cut episodes while learning.", "STEPS")] = None,
+    cap: Annotated[
+        Any, counted("Cut episodes at this many steps while learning.", "Method")
+    ] = None,
     sampler: o.Sampler = None,
     seed: o.Seed = None,
     threads: o.Threads = None,
@@ -136,19 +143,21 @@ def control(
     settings = (
         o.given(epsilon=o.decay(epsilon), step_size=o.decay(step_size), c=c, bonus=bonus)
         | o.given(refresh=refresh, batch=batch, visits=visits, ties=ties, max_steps=cap)
-        | o.given(starts=o.table(starts), initial_q=o.table(initial_q), sampler=sampler)
-        | o.given(initial_counts=o.table(initial_counts))
-        | o.given(behavior=behavior, initial_policy=initial_policy)
+        | o.given(starts=starts, initial_q=initial_q, initial_counts=initial_counts)
+        | o.given(behavior=behavior, initial_policy=initial_policy, sampler=sampler)
     )
     if method is None and settings.keys() - {"sampler", "max_steps"}:
         extra = min(settings.keys() - {"sampler", "max_steps"}).replace("_", "-")
         raise ValueError(f"--{extra} is a setting of a method; choose one with --method")
+    if method is not None and method.lower() == "prediction":
+        raise ValueError("prediction learns no policy; use mcfast evaluate")
     if method is None:
         chosen: Any = dataclasses.replace(env.default_method(), **settings)
     else:
         chosen = named.method(env, method, settings, gamma)
-    shared = o.given(episodes=episodes, gamma=gamma, start=start, seed=seed, threads=threads)
-    output.deliver(mc.control(env, chosen, **shared))
+    shared = o.given(episodes=episodes, gamma=gamma, seed=seed, threads=threads)
+    shared |= o.given(progress=o.progress(sampler))
+    output.deliver(mc.control(env, chosen, start=named.state(env, start), **shared))
 
 
 def solve(
@@ -168,7 +177,7 @@ def solve(
 
     output = Output(json, save, plot)
     env = o.task(task, option, max_steps)
-    settings = o.given(gamma=gamma, start=start, epsilon=epsilon)
+    settings = o.given(gamma=gamma, start=named.state(env, start), epsilon=epsilon)
     output.deliver(mc.solve(env, named.policy(env, policy, gamma), **settings))
 
 
@@ -176,7 +185,7 @@ def certify(
     task: o.TaskName = "blackjack",
     confidence: Annotated[float, typer.Option(help="That the certificate is right.")] = 0.99,
     tolerance: Annotated[float | None, option("Actions this close count as tied.")] = None,
-    max_episodes: Annotated[str | None, option("Give up here; 1e9.", metavar="N")] = None,
+    max_episodes: Annotated[Any, counted("Give up here. 1e9 by default.")] = None,
     return_bounds: Annotated[str | None, option("On every return.", metavar="LOW,HIGH")] = None,
     option: o.TaskOptions = None,
     max_steps: o.MaxSteps = None,
@@ -189,12 +198,16 @@ def certify(
     json: o.Json = False,
 ) -> None:
     """Find a policy, and show from samples alone that it is optimal. Exits 1 if it ran out."""
+    from mcfast import named
+
     output = Output(json, save, plot)
+    bounds = None if return_bounds is None else named.literal(return_bounds)
     certificate = mc.certify(
         o.task(task, option, max_steps),
         confidence,
-        **o.given(tolerance=tolerance, max_episodes=max_episodes, return_bounds=return_bounds),
+        **o.given(tolerance=tolerance, max_episodes=max_episodes, return_bounds=bounds),
         **o.given(gamma=gamma, sampler=sampler, seed=seed, threads=threads),
+        progress=o.progress(sampler),
     )
     output.deliver(certificate)
     raise typer.Exit(0 if certificate.certified else 1)

@@ -1,6 +1,6 @@
 """The options that commands share, and how their text becomes values."""
 
-import ast
+import contextlib
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,19 +11,28 @@ if TYPE_CHECKING:
     from mcfast.envs.task import Task
 
 
-def value(text: str) -> Any:
-    """A number, tuple or list as Python writes it; true, false or none; or else the text itself."""
-    spelled = re.sub(r"\b(true|false|none)\b", lambda word: word[0].title(), text, flags=re.I)
-    try:
-        return ast.literal_eval(spelled.strip())
-    except (ValueError, SyntaxError):
-        return text
+def number(text: str) -> Any:
+    """A number; or else the text, which the library takes as a word or refuses by name."""
+    for kind in int, float:
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return text
 
 
-def option(help: str, *names: str, metavar: str | None = None, panel: str | None = None) -> Any:
-    return typer.Option(
-        *names, help=help, metavar=metavar, rich_help_panel=panel, show_default=False
-    )
+def count(text: str) -> Any:
+    """A number that may also be written 1,000,000 or 10^6."""
+    if re.fullmatch(r"[1-9]\d{0,2}([, ]\d{3})+", text):
+        return int(re.sub("[, ]", "", text))
+    power = re.fullmatch(r"(\d+)(?:\^|\*\*)(\d\d?)", text)
+    return int(power[1]) ** int(power[2]) if power else number(text)
+
+
+def option(help: str, *names: str, panel: str | None = None, **settings: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel=panel, show_default=False, **settings)
+
+
+def counted(help: str, panel: str | None = None) -> Any:
+    return option(help, panel=panel, metavar="N", parser=count)
 
 
 TaskName = Annotated[
@@ -41,12 +50,12 @@ TaskOptions = Annotated[
 MaxSteps = Annotated[str | None, option("The task's step limit; none lifts it.", metavar="N")]
 Gamma = Annotated[float, typer.Option(help="The discount.")]
 Start = Annotated[str | None, option("Start in this state, such as 13,2,true.", metavar="STATE")]
-Episodes = Annotated[str | None, option("How many, such as 1e9. 1e6 by default.", metavar="N")]
+Episodes = Annotated[Any, counted("How many, such as 1e9. 1e6 by default.")]
 Visits = Annotated[str | None, option("first, every or initial.", metavar="RULE")]
 DECAY = "A constant, or a decay such as start=1,scale=1,power=0.7."
 StepSize = Annotated[str | None, option(f"In place of averages. {DECAY}", metavar="α")]
 POLICY = (
-    "uniform, optimal, stick-on-N, always-ACTION, a saved result, a JSON table or a CSV chart. "
+    "uniform, optimal, stick-on-N, always-ACTION, a saved result, JSON or a CSV chart. "
     "Add ,epsilon=0.1 to make it soft."
 )
 Sampler = Annotated[
@@ -64,38 +73,39 @@ ChartFile = Annotated[
 Json = Annotated[bool, option("Print JSON in place of the summary.", "--json", panel="Output")]
 
 
-def given(**texts: Any) -> dict[str, Any]:
-    """The options that were given, with text parsed, so that the library's defaults hold."""
-    return {
-        name: value(text) if isinstance(text, str) else text
-        for name, text in texts.items()
-        if text is not None
-    }
+def given(**values: Any) -> dict[str, Any]:
+    """The options that were given, so that the library's defaults hold for the others."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def progress(sampler: str | None) -> bool | None:
+    """A bar shows a rate, which episodes that are drawn in aggregate do not have."""
+    return False if sampler == "aggregate" else None
 
 
 def pairs(items: list[str]) -> dict[str, Any]:
-    parsed = {}
-    for item in items:
-        key, equals, text = item.partition("=")
+    from mcfast import named
+
+    split = [item.partition("=") for item in items]
+    for key, equals, _ in split:
         if not equals:
-            raise ValueError(f"{item!r} must be written KEY=VALUE")
-        parsed[key.strip()] = value(text)
-    return parsed
+            raise ValueError(f"{key!r} must be written KEY=VALUE")
+    return named.distinct((key.strip(), named.literal(text)) for key, _, text in split)
 
 
 def decay(text: str | None) -> Any:
-    return pairs(text.split(",")) if text and "=" in text else text
-
-
-def table(text: str | None) -> Any:
-    """A number or a list as it is written, or the one in a JSON file."""
-    from mcfast import named
-
-    return named.read_json(Path(text)) if text and text.lower().endswith(".json") else text
+    if text is None:
+        return None
+    return pairs(text.split(",")) if "=" in text else number(text)
 
 
 def task(name: str, options: list[str] | None, max_steps: str | None) -> "Task":
     from mcfast import named
 
-    env: Any = named.task(name, pairs(options or []))
-    return env if max_steps is None else env.with_max_steps(value(max_steps))
+    settings = pairs(options or [])
+    if max_steps is not None and any(re.match("max.(episode.)?steps", key) for key in settings):
+        raise ValueError("the step limit is given twice, by --max-steps and by --option")
+    env: Any = named.task(name, settings)
+    if max_steps is None:
+        return env
+    return env.with_max_steps(None if max_steps.lower() == "none" else count(max_steps))

@@ -5,11 +5,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+PICTURES = "png", "pdf", "svg", "eps", "jpg", "jpeg", "tif", "tiff", "webp"
+
 
 class Output:
     """Checks its paths when it is made, so that no work is lost to a bad one."""
 
     def __init__(self, as_json: bool, save: Path | None = None, plot: Path | None = None) -> None:
+        from mcfast import named
+
+        if save and (named.is_chart(save) or save.suffix.lower() == ".json"):
+            raise ValueError(
+                f"--save writes mcfast's own format, not {save.suffix}; name it "
+                f"{save.with_suffix('.npz')}, or print text with --json"
+            )
         self._as_json = as_json
         self._files: dict[Path, Callable[[Any, Path], None]] = {}
         self.add(save, lambda result, path: result.save(path))
@@ -22,9 +31,9 @@ class Output:
 
         if path is not None:
             check_writable(path)
-            if path.resolve() in self._files:
+            if any(path.resolve() == other.resolve() for other in self._files):
                 raise ValueError(f"two outputs would both be written to {path}")
-            self._files[path.resolve()] = write
+            self._files[path] = write
 
     def deliver(self, result: Any, extra: dict[str, Any] | None = None, note: str = "") -> None:
         from mcfast.results.base import plain
@@ -34,20 +43,18 @@ class Output:
                 write(result, path)
         finally:
             if self._as_json:
-                print(json.dumps(plain(result.to_dict() | (extra or {}))))
+                print(json.dumps(plain(result.to_dict() | (extra or {})), allow_nan=False))
             else:
                 print(result.summary() + note)
 
 
 def check_picture(path: Path) -> None:
     import matplotlib
-    from matplotlib.backend_bases import FigureCanvasBase
 
     from mcfast import checks
 
     matplotlib.use("agg")
-    formats = FigureCanvasBase.get_supported_filetypes()
-    checks.choice(f"the ending of {path}", path.suffix.lower().lstrip("."), formats)
+    checks.choice(f"the ending of {path}", path.suffix.lower().lstrip("."), PICTURES)
 
 
 def save_picture(figure: Any, path: Path) -> None:

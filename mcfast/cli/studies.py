@@ -1,13 +1,13 @@
 """The commands that run a study and draw a saved result."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import mcfast as mc
 from mcfast.cli import options as o
-from mcfast.cli.options import option
+from mcfast.cli.options import counted, option
 from mcfast.cli.output import Output, check_picture, save_picture
 
 
@@ -15,8 +15,8 @@ def study(
     plan: Annotated[
         Path, typer.Argument(help="A TOML file: the task, methods, runs and episodes.")
     ],
-    runs: Annotated[str | None, option("In place of the plan's.", metavar="N")] = None,
-    episodes: Annotated[str | None, option("In place of the plan's.", metavar="N")] = None,
+    runs: Annotated[Any, counted("In place of the plan's.")] = None,
+    episodes: Annotated[Any, counted("In place of the plan's.")] = None,
     seed: Annotated[int | None, option("In place of the plan's.")] = None,
     scheduler: Annotated[str | None, option("A Dask scheduler.", metavar="ADDRESS")] = None,
     path: Annotated[Path | None, option("Keep work here, and resume it.", metavar="FILE")] = None,
@@ -34,9 +34,7 @@ def study(
     output.add(csv, lambda result, file: result.to_csv(file))
     output.add(netcdf, lambda result, file: result.to_netcdf(file))
     changes = o.given(runs=runs, episodes=episodes, seed=seed, threads=threads, path=path)
-    if scheduler:
-        changes["executor"] = scheduler
-    result = mc.study(**read_plan(plan) | changes)
+    result = mc.study(**read_plan(plan) | changes | o.given(executor=scheduler))
     output.deliver(result)
     raise typer.Exit(1 if result.failures else 0)
 
@@ -46,7 +44,7 @@ def _for_studies(help: str, metavar: str) -> object:
 
 
 def plot(
-    file: Annotated[Path, typer.Argument(help="A saved result of any kind.")],
+    file: Annotated[Path, typer.Argument(help="A saved result, or a strategy chart in CSV.")],
     out: Annotated[Path | None, typer.Argument(help="By default FILE's name as png.")] = None,
     metric: Annotated[str | None, _for_studies("Such as q_rmse or regret.", "NAME")] = None,
     kind: Annotated[str | None, _for_studies("curves, traces or not-optimal.", "NAME")] = None,
@@ -55,8 +53,11 @@ def plot(
     runs: Annotated[int | None, _for_studies("How many traces.", "N")] = None,
     regret: Annotated[float | None, _for_studies("That still counts as optimal.", "X")] = None,
     state: Annotated[str | None, _for_studies("A watched state.", "STATE")] = None,
+    confidence: Annotated[float | None, _for_studies("Of the bands; 0.95.", "P")] = None,
+    title: Annotated[str | None, _for_studies("In place of the usual one.", "TEXT")] = None,
 ) -> None:
     """Draw a saved result."""
+    from mcfast import named
     from mcfast.results.storage import check_writable
 
     out = out or file.with_suffix(".png")
@@ -64,10 +65,12 @@ def plot(
         raise ValueError(f"the picture would overwrite the result in {file}")
     check_picture(out)
     check_writable(out)
-    result = mc.load(file)
+    result = mc.Chart.load(file) if named.is_chart(file) else mc.load(file)
     settings = o.given(metric=metric, kind=kind, methods=method or None, quantile=quantile)
-    settings |= o.given(runs=runs, regret=regret, state=state)
+    settings |= o.given(runs=runs, regret=regret, state=state, confidence=confidence, title=title)
     if settings and not isinstance(result, mc.Study):
         raise ValueError(f"{file} is not a study, so its picture takes no options")
+    if state is not None and isinstance(result, mc.Study):
+        settings["state"] = named.state(result.env, state)
     save_picture(result.plot(**settings), out)
     print(f"Drew {out}")

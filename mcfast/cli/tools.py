@@ -9,7 +9,7 @@ import typer
 
 import mcfast as mc
 from mcfast.cli import options as o
-from mcfast.cli.options import option
+from mcfast.cli.options import counted, option
 from mcfast.cli.output import Output, check_picture, save_picture
 
 
@@ -18,6 +18,8 @@ def show(
     json: o.Json = False,
 ) -> None:
     """Print a saved result."""
+    import rich
+
     from mcfast import named
 
     if not named.is_chart(file):
@@ -25,11 +27,51 @@ def show(
     elif json:
         raise ValueError("a chart has no JSON form")
     else:
-        print(mc.Chart.load(file))
+        rich.print(mc.Chart.load(file))
+
+
+def extend(
+    file: Annotated[Path, typer.Argument(help="A saved estimate.")],
+    episodes: Annotated[Any, counted("How many more.")],
+    threads: o.Threads = None,
+    save: o.Save = None,
+    plot: o.Plot = None,
+    json: o.Json = False,
+) -> None:
+    """Continue an estimate with more episodes. FILE changes only if --save names it."""
+    output = Output(json, save, plot)
+    estimate = _estimate(file)
+    shown = o.progress(estimate.sampler)
+    output.deliver(estimate.extend(episodes, threads=threads, progress=shown))
+
+
+def merge(
+    files: Annotated[list[Path], typer.Argument(help="Estimates made with different seeds.")],
+    save: o.Save = None,
+    plot: o.Plot = None,
+    json: o.Json = False,
+) -> None:
+    """Combine saved estimates of one problem."""
+    output = Output(json, save, plot)
+    merged = _estimate(files[0])
+    for file in files[1:]:
+        more = _estimate(file)
+        try:
+            merged = merged.merge(more)
+        except ValueError as error:
+            raise ValueError(f"{file}: {error}") from None
+    output.deliver(merged)
+
+
+def _estimate(file: Path) -> "mc.Estimate":
+    result = mc.load(file)
+    if not isinstance(result, mc.Estimate):
+        raise ValueError(f"{file} holds a {type(result).__name__}, not the result of evaluate")
+    return result
 
 
 def pi(
-    samples: Annotated[str, typer.Option(help="How many points.", metavar="N")] = "1e9",
+    samples: Annotated[Any, counted("How many points. 1e9 by default.")] = None,
     seed: o.Seed = None,
     threads: o.Threads = None,
     save: o.Save = None,
@@ -42,7 +84,7 @@ def pi(
 
 
 def demo(
-    episodes: Annotated[str, typer.Option(help="To evaluate and to learn.", metavar="N")] = "1e9",
+    episodes: Annotated[Any, counted("To evaluate and to learn. 1e9 by default.")] = "1e9",
     out: Annotated[Path, typer.Option(help="Where the pictures go.")] = Path("out"),
     seed: Annotated[int, typer.Option(help="Repeats a run exactly.")] = 0,
     threads: o.Threads = None,
@@ -53,7 +95,7 @@ def demo(
     from mcfast import checks, named
     from mcfast.results.storage import check_writable
 
-    count = checks.whole("episodes", o.value(episodes))
+    count = checks.whole("episodes", episodes)
     out.mkdir(parents=True, exist_ok=True)
     pictures = [out / f"{name}.png" for name in ("values", "policy", "certificate")]
     for picture in pictures:
@@ -62,7 +104,7 @@ def demo(
     env, shared = mc.Blackjack(), o.given(seed=seed, threads=threads)
     policy = named.policy(env, "stick-on-20")
     print("Loading kernels; the first run compiles them.", flush=True)
-    mc.evaluate(env, policy, episodes=1, **shared)
+    mc.evaluate(env, policy, episodes=1, progress=False, **shared)
     mc.control(env, mc.ExploringStarts(), episodes=1e6, progress=False, **shared)
 
     estimate = _timed(lambda: mc.evaluate(env, policy, episodes=count, **shared))

@@ -128,7 +128,7 @@ def _parse(text: str) -> list[str]:
     """The map's rows. Case, blank lines, indentation and a separator between cells don't matter."""
     rows: list[str] = []
     for number, line in enumerate(text.splitlines(), 1):
-        row = line.strip().strip(",;").upper()
+        row = re.sub(r"(?<=[,;]) +", "", line).strip().strip(",;").upper()
         if re.fullmatch(r"\S([,; \t]\S)+", row):
             row = row[::2]
         if unknown := re.search(r"[^#.SF]", row):

@@ -47,6 +47,10 @@ def _arguments(content: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(f"in [methods.{name}], {error}") from None
     for key in plan.keys() & {"path", "executor"}:
         _text(key, plan[key])
+    if "start" in plan:
+        plan["start"] = named.state(env, plan["start"])
+    if isinstance(plan.get("states"), list):
+        plan["states"] = [named.state(env, label) for label in plan["states"]]
     if isinstance(reference := plan.get("reference"), dict):
         plan["reference"] = {n: storage.load(_text(n, file)) for n, file in reference.items()}
     elif reference is not None:
