@@ -1,14 +1,15 @@
 """The table that recorded labels index: a given task's, or one that grows with the data."""
 
 import contextlib
+import functools
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mcfast import checks
+from mcfast import checks, named
 from mcfast.checks import Array
-from mcfast.envs.task import Task, check_size, plain_label
+from mcfast.envs.task import MAX_PAIRS, Task, check_size, plain_label
 from mcfast.recorded.rows import Rows
 
 NO_DECISION = -1
@@ -26,69 +27,122 @@ def actions_of(rows: Rows, env: Task | None) -> Array:
         problem = "the action {} is neither a whole number nor the name of one of env's actions"
         rows.require((column == np.floor(column)) & (np.abs(column) < 2**53), problem, "action")
     column = column.astype(np.int64, copy=False)
-    if column.min() < NO_DECISION or (env and column.max() >= env.n_actions):
-        limit = env.n_actions if env else np.inf
+    limit = env.n_actions if env else MAX_PAIRS
+    if column.min() < NO_DECISION or column.max() >= limit:
         rows.require((column >= NO_DECISION) & (column < limit), "there is no action {}", "action")
     return column
 
 
+def hashable(label: Any) -> Any:
+    """A label with tuples in place of arrays, lists and dicts."""
+    if isinstance(label, dict):
+        label = sorted(label.items())
+    label = plain_label(label)
+    return tuple(map(hashable, label)) if isinstance(label, tuple) else label
+
+
 class States:
-    """The state column as `codes` into its distinct `labels`."""
+    """The state column as `codes`, and the `labels` of the codes that occur."""
 
     def __init__(self, rows: Rows, actions: Array) -> None:
-        column = rows["state"]
-        self.labels: Any
-        if column.dtype.kind in "iu" and column.min() >= 0 and (top := column.max()) < DENSE_STATES:
-            self.codes, self.labels = column.astype(np.int64, copy=False), range(int(top) + 1)
+        self._rows = rows
+        self._decided: Any = actions != NO_DECISION if actions.min() < 0 else slice(None)
+        column = rows["state"][self._decided]
+        if column.dtype.kind not in "biu":
+            present = ~pd.isna(rows["state"]) | (actions == NO_DECISION)
+            rows.require(present, "the state is missing")
+        numbered = column.dtype.kind in "iu" and len(column) > 0
+        self._numbered = numbered and column.min() >= 0 and column.max() < DENSE_STATES
+        self.labels: dict[int, Any]
+        if self._numbered:
+            self._codes = column.astype(np.int64, copy=False)
+            met = np.flatnonzero(np.bincount(self._codes)).tolist()
+            self.labels = dict(zip(met, met, strict=True))
             return
-        self.codes, decided = np.zeros(len(column), np.int64), actions != NO_DECISION
         try:
-            self.codes[decided], labels = pd.factorize(column[decided])
+            self._codes, labels = pd.factorize(column)
         except TypeError:  # lists and arrays do not hash
-            tuples = pd.Series([plain_label(label) for label in column[decided]])
-            self.codes[decided], labels = pd.factorize(tuples)
-        self.labels = [plain_label(label) for label in labels]
+            self._codes, labels = pd.factorize(pd.Series(list(map(hashable, column)), dtype=object))
+        self.labels = {code: _whole(plain_label(label)) for code, label in enumerate(labels)}
 
-    def rows_in(self, env: Task, rows: Rows, actions: Array) -> Array:
-        dense = isinstance(self.labels, range) and isinstance(env.states, range)
-        if dense and len(self.labels) <= env.n_states:
-            return self.codes
-        lookup = np.full(max(1, len(self.labels)), -1)
-        for code in np.flatnonzero(np.bincount(self.codes)[: len(self.labels)]).tolist():
-            with contextlib.suppress(ValueError):
-                lookup[code] = env.index(self.labels[code])
-        found = lookup[self.codes]
-        problem = "there is no state {} in " + env.name.replace("{", "{{").replace("}", "}}")
-        rows.require((found >= 0) | (actions == NO_DECISION), problem, "state")
-        return np.maximum(found, 0)
-
-
-def grown(env: Task | None, states: States, actions: Array, policies: list[Any]) -> Task:
-    """A task with room for these states and actions, those of `env`, and the policies'."""
-    n_actions = max(int(actions.max()) + 1, env.n_actions if env else 1)
-    labels, old = states.labels, env.states if env else range(0)
-    tables = [checks.floats("a policy", policy) for policy in policies if not callable(policy)]
-    if tables:
-        labels = range(len(np.atleast_1d(tables[0])))
-    elif isinstance(labels, range) and isinstance(old, range) and not policies:
-        labels = range(max(len(labels), len(old)))
-    else:
-        if isinstance(labels, range):  # a function need not answer for states that never occur
-            labels = np.unique(states.codes[actions != NO_DECISION]).tolist()
-        new = [label for label in labels if env is None or label not in env]
-        tables = [_answer(policy, label) for policy in policies for label in new]
-        labels = [*old, *new] if new or env else [None]
-        with contextlib.suppress(TypeError):  # labels of mixed types keep the order they came in
-            labels = sorted(labels)
-    for table in tables:
-        widest = table.shape[1] if table.ndim == 2 else np.nan_to_num(table).max(initial=0) + 1
-        n_actions = max(n_actions, int(widest))
-    if env and env.legal.shape == (len(labels), n_actions):
-        return env
-    check_size(len(labels), n_actions)
-    names = None if isinstance(labels, range) else labels
-    return Task(np.ones((len(labels), n_actions), bool), name="recorded episodes", states=names)
+    def rows_in(self, env: Task) -> Array:
+        """Each step's table row; 0 for one that is no decision."""
+        found, size = self._codes, max(self.labels, default=0) + 1
+        if not (self._numbered and isinstance(env.states, range) and size <= env.n_states):
+            lookup = np.full(size, -1)
+            for code, label in self.labels.items():
+                with contextlib.suppress(ValueError):
+                    # CSV turns a label such as (13, 2, True) into its text.
+                    lookup[code] = env.index(named.state(env, label))
+            found = lookup[found]
+            if lookup[list(self.labels)].min(initial=0) < 0:
+                known = f"{env.states[0]!r} to {env.states[-1]!r}".replace("{", "{{")
+                problem = "there is no state {}; states run from " + known.replace("}", "}}")
+                self._rows.take(self._decided).require(found >= 0, problem, "state")
+        if len(found) == len(self._rows):
+            return found
+        every = np.zeros(len(self._rows), np.int64)
+        every[self._decided] = found
+        return every
 
 
-def _answer(policy: Any, label: Any) -> Array:
-    return checks.floats(f"the policy's answer for state {label!r}", [policy(label)])
+def _whole(label: Any) -> Any:
+    """pandas makes floats of whole numbers in a column with a gap."""
+    return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+class GrowingTask:
+    """The task for the states and actions so far, which does not depend on how they came."""
+
+    def __init__(self, policies: list[Any]) -> None:
+        if any(isinstance(policy, str) for policy in policies):
+            raise ValueError("a policy by name needs env, to know every state's actions")
+        self.policies = [functools.cache(p) if callable(p) else p for p in policies]
+        given = [p for p in self.policies if p is not None]
+        self._functions = list(filter(callable, given))
+        self._tables = [checks.floats("a policy", p) for p in given if not callable(p)]
+        self._n_actions = max(map(_width, self._tables), default=1)
+        self._seen: dict[Any, None] = {}
+        self._task: Task | None = None
+
+    def including(self, states: States, actions: Array) -> Task:
+        new = [] if self._tables else [s for s in states.labels.values() if s not in self._seen]
+        self._seen.update(dict.fromkeys(new))
+        widths = [
+            _width(checks.floats(f"the policy's answer for state {label!r}", [function(label)]))
+            for function in self._functions
+            for label in new
+        ]
+        self._n_actions = max(self._n_actions, int(actions.max()) + 1, *widths)
+        if self._task is None or new or self._task.n_actions < self._n_actions:
+            task = self._build()
+            if self._task is None or not _same(task, self._task):
+                self._task = task
+        return self._task
+
+    def _build(self) -> Task:
+        seen, labels = list(self._seen), None
+        dense = min(DENSE_STATES, MAX_PAIRS // self._n_actions)
+        if self._tables:
+            size = len(np.atleast_1d(self._tables[0]))
+        elif all(type(s) is int and 0 <= s < dense for s in seen):
+            size = max(seen, default=0) + 1
+        else:
+            size, labels = len(seen), seen
+            with contextlib.suppress(TypeError):  # labels of mixed types keep their order
+                labels = sorted(seen)
+        check_size(size, self._n_actions)
+        legal = np.ones((size, self._n_actions), bool)
+        if self._functions and not self._tables and labels is None:
+            legal[:] = False  # a function need not answer for numbers that never occur
+            legal[seen] = True
+        return Task(legal, name="recorded episodes", states=labels)
+
+
+def _same(one: Task, other: Task) -> bool:
+    return one.states == other.states and np.array_equal(one.legal, other.legal)
+
+
+def _width(table: Array) -> int:
+    """How many actions a policy's table implies."""
+    return table.shape[1] if table.ndim == 2 else int(np.nan_to_num(table).max(initial=0)) + 1

@@ -13,7 +13,7 @@ from mcfast.engine.sampler import Played, Scatter
 from mcfast.engine.tables import Layout, Tables
 from mcfast.envs.task import Task, checked_task
 from mcfast.policies import policy_table
-from mcfast.recorded.labels import NO_DECISION, States, actions_of, grown
+from mcfast.recorded.labels import NO_DECISION, GrowingTask, States, actions_of
 from mcfast.recorded.rows import Rows, whole_episodes
 from mcfast.results.estimate import Estimate
 from mcfast.schedules import Decay
@@ -21,6 +21,7 @@ from mcfast_kernels import recorded
 from mcfast_kernels.tape import INDEX_SHIFT, STEP, Tape
 
 TAPE_ROWS = 2**15
+ROUNDING = 0.02  # a log may keep only two digits of a probability
 
 
 def evaluate_recorded(
@@ -52,24 +53,24 @@ def evaluate_recorded(
         raise ValueError("behavior and weighting have no meaning without a target policy")
     weighting = check_estimator(policy is not None, weighting, visits, step_size)
     gamma = checks.number("gamma", gamma, 0, 1)
-    policies = [given for given in (policy, behavior) if given is not None]
-    if env is not None:
+    if env is None:
+        growing = GrowingTask([policy, behavior])
+        policy, behavior = growing.policies
+    else:
         checked_task(env)
-    elif any(isinstance(given, str) for given in policies):
-        raise ValueError("a policy by name needs env, to know every state's actions")
     job: Any = None
     tables: Any = None
-    for rows in whole_episodes(episodes):
+    for rows in whole_episodes(episodes, in_order=step_size is not None):
         actions = actions_of(rows, env)
         states = States(rows, actions)
-        task = env or grown(job and job.env, states, actions, policies)
+        task = env or growing.including(states, actions)
         if job is None or task is not job.env:
             target = None if policy is None else policy_table(task, policy)
             acting = None if behavior is None else policy_table(task, behavior, "behavior")
             wider = Job(task, target, None, weighting, gamma, visits, step_size=step_size)
             tables = Tables.empty(wider) if job is None else _moved(tables, job.env, wider)
             job = wider
-        _add(job, tables, rows, states.rows_in(task, rows, actions), actions, acting)
+        _add(job, tables, rows, states.rows_in(task), actions, acting)
     # The same recording gives the same sums, which is how `merge` knows to refuse it.
     identity = hashlib.sha256(tables.sums[:-1].tobytes()).hexdigest()
     return Estimate(job=job, tables=tables, seed=None, streams={identity: 0})
@@ -119,18 +120,25 @@ def _ratios(
 ) -> Array | None:
     if job.policy is None:
         return None
-    if (behavior is None) == ("probability" not in rows.columns):
+    if behavior is None and "probability" not in rows.columns:
         raise ValueError("a target policy needs either a probability column or a behavior")
-    decided = action != NO_DECISION
+    decided, wanted = action != NO_DECISION, job.policy[state, action]
     if behavior is None:
         chance = rows["probability"]
+        problem = "the behavior takes only action {} here, but the target needs another"
+        rows.require(
+            (chance < 1) | (wanted > 1 - checks.SUM_TOLERANCE) | ~decided, problem, "action"
+        )
     else:
         met = np.bincount(state[decided], minlength=job.env.n_states) > 0
         check_covers(job.env, (job.policy > 0) & met[:, None], behavior)
         chance = np.where(decided, behavior[state, action], 1)
         rows.require(chance > 0, "the behavior never takes action {} in this state", "action")
+        if "probability" in rows.columns:
+            agree = np.isclose(rows["probability"], chance, rtol=ROUNDING) | ~decided
+            rows.require(agree, "the probability {} is not the behavior's", "probability")
     rows.require(chance > 1e-100, "the behavior's probability is too small to divide by")
-    return np.where(decided, job.policy[state, action] / chance, 1.0)
+    return np.where(decided, wanted / chance, 1.0)
 
 
 def _moved(tables: Tables, old: Task, job: Job) -> Tables:

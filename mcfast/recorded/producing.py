@@ -11,11 +11,12 @@ from mcfast import checks, methods
 from mcfast.checks import Array
 from mcfast.engine.choose import player_for
 from mcfast.engine.streams import SeedLike, Streams, resolve_seed
-from mcfast.envs.task import Task, plain_label
+from mcfast.envs.simulator import Simulator
+from mcfast.envs.task import Task
 from mcfast.learning import learner_for
 from mcfast.policies import policy_table
 from mcfast.progress import Progress
-from mcfast.recorded.labels import NO_DECISION
+from mcfast.recorded.labels import NO_DECISION, hashable
 from mcfast_kernels.tape import CUT, INDEX_SHIFT, LAST
 
 MAX_ROWS = 10**8  # about 5 GB as a DataFrame
@@ -39,14 +40,17 @@ def play(
     Args:
         policy: A policy, or a control method with a small batch such as `ExploringStarts(batch=1)`.
             A method gives the episodes that `control` learns from with the same seed and `gamma`.
+        gamma: Where steps form a tree, as split hands do, rewards are rearranged into a chain that
+            has the same returns under this discount.
     """
     total, chosen = checks.whole("episodes", episodes, 1, MAX_ROWS), resolve_seed(seed)
+    discount = 1.0 if gamma is None else gamma
     if isinstance(policy, methods.Control):
-        learner = learner_for(env, policy, 1.0 if gamma is None else gamma, start, chosen)
+        learner = learner_for(env, policy, discount, start, chosen)
         return _frame(env, (_episode(env, *traced) for traced in learner.trace(total)), None)
-    if gamma is not None:
+    if gamma is not None and not isinstance(env, Simulator):
         raise ValueError("gamma does not change the episodes of a fixed policy")
-    job = methods.Prediction(policy, start=start).job(env, 1.0)
+    job = methods.Prediction(policy, start=start).job(env, discount)
     tapes = player_for(job).tapes(Streams(chosen).take(), total, threading.Event(), True)
     return _frame(env, (_unwind(played.tape) for played in tapes), job.policy)
 
@@ -123,7 +127,7 @@ def record(
         for episode in range(total):
             observation, env_seed = env.reset(seed=env_seed)[0], None
             for length in range(1, limit + 1):
-                label = _label(observation)
+                label = hashable(observation)
                 if label not in known:
                     ask = (lambda _, seen=observation: policy(seen)) if callable(policy) else policy
                     row = policy_table(_table([label], n_actions), ask)[0]
@@ -135,6 +139,7 @@ def record(
                 steps.append((episode, label, action, float(reward), row[action], bool(ended), cut))
                 if ended or cut:
                     break
+            checks.whole("the steps to hand out", len(steps), 0, MAX_ROWS)
             report(1)
     names = ["episode", "state", "action", "reward", "probability", "terminated", "truncated"]
     return pd.DataFrame(steps, columns=names)
@@ -142,12 +147,6 @@ def record(
 
 def _table(labels: Any, n_actions: int) -> Task:
     return Task(np.ones((len(labels), n_actions), bool), name="the environment", states=labels)
-
-
-def _label(observation: Any) -> Any:
-    if isinstance(observation, dict):
-        return tuple((key, _label(part)) for key, part in sorted(observation.items()))
-    return plain_label(observation)
 
 
 def _is_discrete(space: Any) -> bool:

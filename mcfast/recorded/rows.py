@@ -46,8 +46,11 @@ class Rows:
         checks.require(valid, message)
 
 
-def whole_episodes(data: Any) -> Iterator[Rows]:
-    """Runs of whole episodes, each contiguous, with a column `last` that marks their ends."""
+def whole_episodes(data: Any, in_order: bool) -> Iterator[Rows]:
+    """Runs of whole episodes, each contiguous, with a column `last` that marks their ends.
+
+    `in_order` keeps episodes in the order that they started, even if they interleave.
+    """
     if isinstance(data, Mapping | pd.DataFrame):
         data = [data]
     elif isinstance(data, str | bytes | np.ndarray) or not isinstance(data, Iterable):
@@ -60,13 +63,13 @@ def whole_episodes(data: Any) -> Iterator[Rows]:
         rows = _read(chunk, count)
         count += len(rows)
         if len(rows):
-            rows, waiting = _split(waiting.then(rows) if waiting else rows)
+            rows, waiting = _split(waiting.then(rows) if waiting else rows, in_order)
             if len(rows):
                 yield seen.checked(rows)
     if not count:
         raise ValueError("there are no recorded steps")
     if waiting:
-        rows, _ = _split(waiting, final=True)
+        rows, _ = _split(waiting, in_order, final=True)
         yield seen.checked(rows)
 
 
@@ -85,10 +88,9 @@ def _read(chunk: Any, offset: int) -> Rows:
         raise ValueError(f"the columns differ in length: {lengths}")
     rows = Rows(columns, range(offset, offset + lengths["episode"]))
     for name, column in columns.items():
-        if column.dtype.kind not in "biu" and name != "reward":
-            absent = pd.isna(column) & (columns["action"] != -1 if name == "state" else True)
-            rows.require(~absent, f"the {name} is missing")
-    for name in columns.keys() & {"reward", "probability", *ENDINGS}:
+        if column.dtype.kind not in "biu" and name not in ("reward", "state"):
+            rows.require(~pd.isna(column), f"the {name} is missing")
+    for name in filter(columns.__contains__, ("reward", "probability", *ENDINGS)):
         columns[name] = _numbers(rows, name)
     return rows
 
@@ -103,6 +105,8 @@ def _array(name: str, column: Any) -> Array:
     ):
         raise ValueError(f"the column {name!r} must hold one value per step")
     array = np.asarray(column if isinstance(column, np.ndarray) else pd.Series(column))
+    if array.dtype.kind in "mM":  # NumPy's own times would turn into bare integers
+        array = pd.Series(array).to_numpy(object)
     return np.where(pd.isna(array), np.array(None), array) if array.dtype == object else array
 
 
@@ -127,7 +131,7 @@ def _join(first: Array, second: Array) -> Array:
     return np.concatenate([first, second], dtype=None if numeric else object)
 
 
-def _split(rows: Rows, final: bool = False) -> tuple[Rows, Rows]:
+def _split(rows: Rows, in_order: bool, final: bool = False) -> tuple[Rows, Rows]:
     """The episodes that are known to be whole, and the rows that may go on in the next chunk."""
     ids = rows["episode"]
     latest = ids[-1]
@@ -148,6 +152,7 @@ def _split(rows: Rows, final: bool = False) -> tuple[Rows, Rows]:
         held = pd.Series(ids).isin(ids[unfinished]).to_numpy() if unfinished.any() else unfinished
     else:
         held = np.zeros(len(ids), bool) if final else _equal(ids, latest)
+    held = np.logical_or.accumulate(held) if in_order else held
     count = np.count_nonzero(held)
     if held[len(held) - count :].all():
         return whole.take(slice(len(held) - count)), rows.take(slice(len(held) - count, None))
