@@ -200,9 +200,9 @@ def _policy_file(env: Task, path: Path) -> Any:
         states = None if found is None else saved.env.states
     else:
         found, states = _json(path, path.read_bytes()), None
-        if isinstance(found, dict) and "policy" not in env:  # as `--json` prints a result
-            states = found.get("states")
-            found = found.get("policy", found.get("settings", {}).get("policy", found))
+        match found:  # as `--json` prints a result
+            case {"policy": listed} | {"settings": {"policy": listed}} if "policy" not in env:
+                found, states = listed, found.get("states")
     if found is None:
         raise ValueError(f"{path} holds no policy")
     if states is not None and plain(states) != plain(env.states):

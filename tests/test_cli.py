@@ -53,7 +53,8 @@ def mcfast(capsys, monkeypatch):
         assert not (out if status == 2 else err)
         return err or out
 
-    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)  # to be put back
+    for module, hook in (warnings, "formatwarning"), (sys, "unraisablehook"):
+        monkeypatch.setattr(module, hook, getattr(module, hook))  # to be put back
     return run
 
 
@@ -272,6 +273,7 @@ BAD = {
     "evaluate -p plan.toml": "plan.toml is not valid JSON",
     "evaluate -p '{\"12,1,false\": 0}'": "no action for state (12, 1, True)",
     'evaluate loop -p \'{"0": 0, "0": 0}\'': "given twice",
+    "evaluate -p settings.json": "settings.json: unknown state 'settings'",
     "control --epsilon 0.1": "choose one with --method",
     "control -m ucb --epsilon 0.1": "not 'epsilon'",
     "control -m prediction": "use mcfast evaluate",
@@ -290,6 +292,7 @@ BAD = {
 @pytest.mark.parametrize("line", BAD)
 def test_bad_input_is_named(mcfast, line):
     mc.estimate_pi(10).save("pi.npz")
+    Path("settings.json").write_text('{"settings": 1}')
     steps = {"episode": [0], "state": [0], "action": [0], "reward": [0]}
     mc.evaluate_recorded(steps).save("recorded.npz")
     assert BAD[line] in mcfast(line, 2)
@@ -343,6 +346,17 @@ def test_a_closed_pipe_is_quiet(line):
     assert (done.returncode, done.stderr) == (1, b"")
 
 
+def test_ctrl_c_is_heard_in_a_callback_from_c():
+    script = (
+        "import ctypes, signal, mcfast.cli\n"
+        "interrupted = ctypes.CFUNCTYPE(None)(lambda: signal.default_int_handler(2, None))\n"
+        "mcfast.cli.app = lambda **_: interrupted()\n"
+        "mcfast.cli.main()"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")
+
+
 @pytest.mark.parametrize("line", ["evaluate", "study plan.toml"])
 def test_a_terminal_shows_progress_and_ctrl_c_is_clean(line):
     termios = pytest.importorskip("termios")
@@ -350,7 +364,9 @@ def test_a_terminal_shows_progress_and_ctrl_c_is_clean(line):
     termios.tcsetwinsize(terminal, (24, 100))
     command = [*COMMAND, *line.split(), "--episodes", "1e11", "--threads", "1", "--save", "r.npz"]
     before, shown = sorted(os.listdir()), b""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     with subprocess.Popen(command, stderr=terminal) as process:
+        signal.signal(signal.SIGINT, previous)
         os.close(terminal)
         try:
             while b"episodes/s" not in shown:

@@ -297,6 +297,8 @@ def test_a_bad_row_is_named(column, value, message, size):
         (lambda data: data[COLUMNS[:4]], {"policy": TARGET}, "needs either a probability"),
         (pd.DataFrame, {"weighting": "ordinary"}, "no meaning without a target"),
         (pd.DataFrame, {"policy": "uniform"}, "needs env"),
+        (pd.DataFrame, {"policy": {0: 1}}, "pass its method get"),
+        (pd.DataFrame, {"policy": lambda state: np.inf}, "takes action inf"),
         (pd.DataFrame, {"policy": TARGET, "behavior": [0] * 4}, "never takes action 1 in state 0"),
         (pd.DataFrame, {"policy": TARGET, "behavior": BEHAVIOR[::-1]}, "is not the behavior's"),
     ],

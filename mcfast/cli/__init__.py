@@ -1,10 +1,11 @@
 """The `mcfast` command. Commands import what they need when they run, so `--help` is instant."""
 
 import io
+import os
 import re
 import sys
 import warnings
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -48,8 +49,15 @@ def _warning(message: object, *_: object, **__: object) -> str:
     return f"mcfast: warning: {text}\n"
 
 
+def _unraisable(report: Any) -> None:
+    """Ctrl-C during a compile can land in a callback from LLVM, where it would be dropped."""
+    if report.exc_type is KeyboardInterrupt:
+        os._exit(130)
+    sys.__unraisablehook__(report)
+
+
 def main() -> None:
-    warnings.formatwarning = _warning
+    warnings.formatwarning, sys.unraisablehook = _warning, _unraisable
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Not every code page has ε. Writing at once lets Typer see a closed pipe, and end quietly.
         sys.stdout.reconfigure(errors="replace", line_buffering=True)

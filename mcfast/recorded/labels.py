@@ -95,8 +95,10 @@ class GrowingTask:
     """The task for the states and actions so far, which does not depend on how they came."""
 
     def __init__(self, policies: list[Any]) -> None:
-        if any(isinstance(policy, str) for policy in policies):
-            raise ValueError("a policy by name needs env, to know every state's actions")
+        if any(isinstance(policy, str) or hasattr(policy, "policy") for policy in policies):
+            raise ValueError("a chart or a policy by name needs env, to know every state's actions")
+        if any(isinstance(policy, dict) for policy in policies):
+            raise TypeError("a policy by label is a function; for a dict, pass its method get")
         self.policies = [functools.cache(p) if callable(p) else p for p in policies]
         given = [p for p in self.policies if p is not None]
         self._functions = list(filter(callable, given))
@@ -145,4 +147,6 @@ def _same(one: Task, other: Task) -> bool:
 
 def _width(table: Array) -> int:
     """How many actions a policy's table implies."""
-    return table.shape[1] if table.ndim == 2 else int(np.nan_to_num(table).max(initial=0)) + 1
+    if table.ndim == 2:
+        return table.shape[1]
+    return int(table.max(initial=0, where=np.isfinite(table))) + 1
