@@ -221,7 +221,7 @@ def test_an_episode_may_end_with_no_decision():
         ([line(0, legal=0)], ValueError, "no legal action for row 0"),
         ([line(0), line(1, legal=4)], ValueError, "no legal action for row 1"),
         ([line(0), line(0, legal=2)], ValueError, "legal actions of row 0 changed"),
-        ([line(0), line(1, np.nan)], ValueError, "reward of nan"),
+        ([line(0), line(1, np.nan), line(2, done=True)], ValueError, "reward of nan"),
         ([line(0, 1)], ValueError, "pay it with the first step"),
         ([line(0), line(1, parent=1)], ValueError, "named step 1 as a parent"),
         ([line(0), line(1)], IndexError, "out of bounds"),

@@ -11,7 +11,7 @@ from .moments import add_grouped
 from .online import ANY
 from .rng import Random, below, word
 from .shoe import SHOE, begin_round, deal, gather, is_spent, take, true_count
-from .simulator import NO_DECISION, PREVIOUS, resets, steppers, ties
+from .simulator import NO_DECISION, PREVIOUS, forkers, resets, steppers, ties
 
 STAND, HIT, DOUBLE, SPLIT, SURRENDER = range(5)
 # How a hand came about, which decides what it may do. PAIRs are those that may be split.
@@ -242,6 +242,11 @@ def _act(game: Game, action: int, rng: Random) -> Any:
     if table.max_count:
         _book(table, game.by_count)
     return 0, 0, won, True, PREVIOUS
+
+
+@forkers.body(Game)
+def _splits(game: Game) -> bool:
+    return True
 
 
 @ties.body(Game)

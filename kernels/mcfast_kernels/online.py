@@ -171,14 +171,20 @@ def choose_start(starts: Any, agent: Agent, rng: Random) -> Any:
 starters = ByType(choose_start)
 
 
+@inline
+def unpack_start(outcome: Any) -> tuple[Any, Any]:
+    """From `state + 1 << 32 | action + 1`."""
+    return (outcome >> 32) - 1, (outcome & 0xFFFFFFFF) - 1
+
+
 @starters.body(Rows)
 def _draw_start(starts: Rows, agent: Agent, rng: Random) -> tuple[Any, Any]:
-    """Outcomes are `state + 1 << 32 | action + 1`. Drawing one ahead hides the latency."""
+    """Drawing one ahead hides the latency."""
     start = agent.clock[NEXT_START]
     if start < 0:
         start = np.int64(draw(starts, u64(0), word(rng)))
     agent.clock[NEXT_START] = draw(starts, u64(0), word(rng))
-    return (start >> 32) - 1, (start & 0xFFFFFFFF) - 1
+    return unpack_start(start)
 
 
 @kernel

@@ -103,7 +103,7 @@ def _count_rounds(pit: Pit, shoe: Any, trail: Array, stop: int) -> None:
 def _play_round(world: World, actor: Actor, rng: Random, tape: Tape) -> None:
     """Add a round to the tape's one group, with its repeats marked."""
     used, tags = tape.ends[0], tape.tags[0]
-    tape.ends[0] += record_episode(world, actor, ANY, ANY, rng, tape, used)[0]
+    tape.ends[0] += record_episode(world, actor, (ANY, ANY), rng, tape, used)[0]
     tags[used] |= TIED
     seen = 0
     for t in range(u64(used + 1), u64(tape.ends[0])):

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-from .alias import Rows, draw
+from .alias import draw
 from .greedy import MIXED, Actor, Policy, act, chance, soft_chance
 from .jit import Array, ByType, inline, kernel, routine, u64
-from .online import ANY, Agent, worlds
+from .online import ANY, Agent, unpack_start, worlds
 from .rng import Random, uniform, word
 from .simd import select
 from .tape import CUT, INDEX_SHIFT, LAST, NEW_STATE, OPENS_EPISODE, TIED, Tape
@@ -19,6 +19,7 @@ from .tape import CUT, INDEX_SHIFT, LAST, NEW_STATE, OPENS_EPISODE, TIED, Tape
 NO_DECISION = -1  # as a row: the next step only pays a reward, and this is its action too
 PREVIOUS = -1  # as a parent: the step just taken
 MAX_REWARD = 1e100
+_LOW_BITS = 2**63 - 1
 
 BAD_ROW, BAD_REWARD, BAD_PARENT, BAD_START, EARLY_REWARD, NO_ACTION, CHANGED, ILLEGAL = range(8)
 _FAULTS = (
@@ -62,13 +63,20 @@ def is_tied(game: Any) -> Any:
     """Whether the next episode will be correlated with the last."""
 
 
-resets, steppers, ties = ByType(reset), ByType(step), ByType(is_tied)
+def may_fork(game: Any) -> Any:
+    """Whether steps name parents: a constant, so that other games pay nothing for it."""
+
+
+resets, steppers = ByType(reset), ByType(step)
+ties, forkers = ByType(is_tied), ByType(may_fork)
 
 
 class World(NamedTuple):
     game: Any
     n_actions: int
     masks: Array  # int64: each row's legal actions, or 0 while they are unknown
+    settled: Array  # int64: the same once a frozen policy is sure to take one of them, or else -1
+    met: Array  # int64: where on the tape the last episode to meet each row began
     discovers: bool  # whether any are unknown
     lenient: bool  # whether a policy with no legal action in a row plays any, or is an error
     gamma: float
@@ -172,95 +180,140 @@ def _flatten(steps: Array, parents: Array, spare: int, gamma: float) -> int:
 
 
 @inline
-def play(
-    world: World, actor: Actor, agent: Any, start: int, forced: int, rng: Random, steps: Array
-) -> tuple[int, int, bool, float]:
-    """One episode of at most `len(steps)` steps. `agent`, unless None, is told what is illegal.
+def _decide(
+    world: World, actor: Actor, agent: Any, row: int, mask: int, forced: int, rng: Random
+) -> Any:
+    mask, best = _trimmed(mask, world.n_actions), np.int64(actor.policy.best[u64(row)])
+    # Every branch costs a short episode a few percent, so the usual case takes only this one.
+    if agent is None and forced == ANY and mask & _LOW_BITS == world.settled[u64(row)]:
+        return best
+    if mask != world.masks[u64(row)] or mask == 0:
+        if mask == 0 or world.masks[row] or not world.discovers:
+            _fail(CHANGED if mask else NO_ACTION, row, 0)
+        world.masks[row] = mask
+        if agent is not None:
+            _narrow(agent, actor.policy, row, mask)
+    if best != MIXED and actor.epsilon == 0 and world.n_actions < 64 and allows(mask, best):
+        world.settled[u64(row)] = mask
+    action = np.int64(act(actor, u64(row), rng)) if forced == ANY else forced
+    return action if allows(mask, action) else _redraw(actor.policy, row, mask, world.lenient, rng)
 
-    Returns its decisions, its steps, whether it was cut, and the reward of an ending with no step.
+
+@inline
+def _check_rewards(steps: Array) -> None:
+    valid = True
+    for t in range(u64(len(steps))):  # without a branch, so that it vectorises
+        valid &= abs(steps[t].reward) <= MAX_REWARD
+    for record in steps[: 0 if valid else len(steps)]:
+        if not abs(record.reward) <= MAX_REWARD:
+            _fail(BAD_REWARD, record.reward, 0)
+
+
+@routine
+def _chain(parents: Array, start: int, stop: Any) -> None:
+    for t in range(start, stop):
+        parents[u64(t)] = t - 1
+
+
+@inline
+def play(
+    world: World,
+    actor: Actor,
+    agent: Any,
+    start: Any,
+    rng: Random,
+    steps: Array,
+    tags: Any,
+    first: Any,
+) -> tuple[Any, Any, bool, bool]:
+    """One episode from `start` = (row, action), into `steps` and any `tags` from `first` on.
+
+    `agent`, unless None, is told what is illegal. Returns the episode's decisions, its steps,
+    whether it was cut, and whether it may have met a row twice. An ending with no step leaves its
+    reward in the first record.
     """
+    chosen, forced = start
     n_states, n_actions = len(world.masks), world.n_actions
     spare = n_states * n_actions
-    row, mask, reward, done = reset(world.game, start, rng)
-    if start != ANY and (done or row != start):
-        _fail(BAD_START, start, 0)
-    if not abs(reward) <= (MAX_REWARD if done else 0.0):
-        _fail(BAD_REWARD if done else EARLY_REWARD, reward, 0)
+    row, mask, reward, done = reset(world.game, chosen, rng)
+    if chosen != ANY and (done or row != chosen):
+        _fail(BAD_START, chosen, 0)
     if done:
-        return 0, 0, False, reward
-    t, forked = 0, False
+        record = steps[first]
+        record.reward, record.state, record.pair = reward, n_states, spare
+        return 0, 1, False, False
+    if reward != 0:
+        _fail(EARLY_REWARD, reward, 0)
+    at, repeats = first, False
+    linked: Any = 0  # parents are known for so many steps, and most episodes need none
     while True:
-        record = steps[u64(t)]
+        record = steps[at]
         if u64(row) < u64(n_states):
-            mask = _trimmed(mask, n_actions)
-            if mask != world.masks[u64(row)]:
-                if mask == 0 or world.masks[row] or not world.discovers:
-                    _fail(CHANGED if mask else NO_ACTION, row, 0)
-                world.masks[row] = mask
-                if agent is not None:
-                    _narrow(agent, actor.policy, row, mask)
-            action = np.int64(act(actor, u64(row), rng)) if forced == ANY else forced
-            if not allows(mask, action):
-                action = _redraw(actor.policy, row, mask, world.lenient, rng)
+            action = _decide(world, actor, agent, row, mask, forced, rng)
+            repeats |= world.met[u64(row)] == np.int64(first)
+            world.met[u64(row)] = first
             record.state, record.pair, forced = row, row * n_actions + action, ANY
         else:
-            if row != NO_DECISION or t == 0:
+            if not may_fork(world.game) or row != NO_DECISION or at == first:
                 _fail(BAD_ROW, row, n_states - 1)
             record.pair, action = spare, NO_DECISION
-        row, mask, reward, done, parent = step(world.game, action, rng)  # type: ignore[arg-type]
-        if not abs(reward) <= MAX_REWARD:
-            _fail(BAD_REWARD, reward, 0)
+            t = np.int64(at - first) + 1
+            _chain(world.parents, linked, t)
+            linked = t
+        if tags is not None:
+            tags[at] = at << u64(INDEX_SHIFT) | u64(NEW_STATE)
+        row, mask, reward, done, parent = step(world.game, action, rng)
         record.reward = reward
-        t += 1
-        if done or t == len(steps):
+        at += u64(1)
+        t = np.int64(at - first)
+        if done or t == len(world.parents):
             break
-        if not PREVIOUS <= parent < t:
-            _fail(BAD_PARENT, parent, t - 1)
-        world.parents[u64(t)] = select(parent == PREVIOUS, t - 1, parent)
-        forked |= (parent != PREVIOUS) | (row == NO_DECISION)
-    length = _flatten(steps[:t], world.parents, spare, world.gamma) if forked else t
-    return length, t, not done, 0.0
+        if parent != PREVIOUS:
+            if not 0 <= parent < t:
+                _fail(BAD_PARENT, parent, t - 1)
+            _chain(world.parents, linked, t)
+            world.parents[t], linked = parent, t + 1
+    if not linked:
+        return t, t, not done, repeats
+    _chain(world.parents, linked, t)
+    return _flatten(steps[first:at], world.parents, spare, world.gamma), t, not done, repeats
 
 
 @inline
 def record_episode(
-    world: World, actor: Actor, start: int, forced: int, rng: Random, tape: Tape, used: int
-) -> tuple[int, int, bool]:
+    world: World, actor: Actor, start: Any, rng: Random, tape: Tape, used: int
+) -> tuple[int, int, bool, bool]:
     """Play an episode onto a tape, after the `used` steps that it holds."""
     tags, flags = tape.tags[0], OPENS_EPISODE + TIED * (is_tied(world.game) and used > 0)
-    room = tape.steps[used : used + len(world.parents)]
-    length, taken, cut, reward = play(world, actor, None, start, forced, rng, room)
-    if length == 0:
-        length, n_states = 1, len(world.masks)
-        room[0].reward, room[0].state, room[0].pair = reward, n_states, n_states * world.n_actions
+    length, taken, cut, repeats = play(world, actor, None, start, rng, tape.steps, tags, u64(used))
+    length, last = max(length, 1), used + max(length, 1) - 1
     tags[u64(used)] = used << INDEX_SHIFT | flags
-    # Most episodes are short; writing past their end saves a branch on their length.
-    for t in range(1, 4):
-        tags[u64(used + t)] = (used + t) << INDEX_SHIFT | NEW_STATE
-    for t in range(4, length):
-        tags[u64(used + t)] = (used + t) << INDEX_SHIFT | NEW_STATE
-    tags[u64(used + length - 1)] |= LAST + CUT * cut
-    return length, max(taken, 1), cut
+    tags[u64(last)] = (
+        last << INDEX_SHIFT | select(length == 1, flags, np.int64(NEW_STATE)) | LAST + CUT * cut
+    )
+    return length, taken, cut, repeats
 
 
 @kernel
 def record(
-    world: World, actor: Actor, starts: Rows, rng: Random, tape: Tape, waiting: int, enough: int
-) -> tuple[int, int]:
+    world: World, actor: Actor, starts: Any, rng: Random, tape: Tape, waiting: int, enough: int
+) -> tuple[int, int, bool]:
     """Play `waiting` episodes, or as many as take `enough` steps and finish a group.
 
-    `starts` is as for `online.run`. Returns the episodes still waiting, and how many were cut.
+    `starts` is as for `online.run`, or None for the game's own.
+    Returns the episodes still waiting, how many were cut, and whether any may have met a row twice.
     """
-    used, work, cuts = 0, 0, 0
-    start = np.int64(draw(starts, u64(0), u64(0)))
+    used, work, cuts, repeats = 0, 0, 0, False
     while waiting and (work < enough or is_tied(world.game)):
-        if len(starts.cells) > 1:
-            start = np.int64(draw(starts, u64(0), word(rng)))
-        row, forced = (start >> 32) - 1, (start & 0xFFFFFFFF) - 1
-        length, taken, cut = record_episode(world, actor, row, forced, rng, tape, used)  # type: ignore[arg-type]
+        start = 0 if starts is None else np.int64(draw(starts, u64(0), word(rng)))
+        length, taken, cut, again = record_episode(
+            world, actor, unpack_start(start), rng, tape, used
+        )
+        repeats |= again
         used, work, cuts, waiting = used + length, work + taken, cuts + cut, waiting - 1
+    _check_rewards(tape.steps[:used])
     tape.ends[0] = used
-    return waiting, cuts
+    return waiting, cuts, repeats
 
 
 @kernel
@@ -305,7 +358,10 @@ def _play_and_weigh(
     weigh: bool,
 ) -> tuple[int, bool]:
     world = learning.world
-    length, _, cut, _ = play(world, actor, learning.agent, start, forced, rng, visits)
+    length, _, cut, _ = play(
+        world, actor, learning.agent, (start, forced), rng, visits, None, u64(0)
+    )
+    _check_rewards(visits[: max(length, 1)])
     for t in range(length * weigh):
         state = u64(visits[t].state)
         visits[t].chance = soft_chance(actor, state, visits[t].pair - state * u64(world.n_actions))

@@ -9,7 +9,6 @@ import numpy as np
 from mcfast.checks import Array
 from mcfast.engine.job import Job
 from mcfast.engine.simulated import TAPE_STEPS, SimulatedSampler, new_tape
-from mcfast.engine.starts import start_rows
 from mcfast.engine.tables import Block, Layout
 from mcfast.engine.tabular import alias_rows
 from mcfast.envs.casino import CARDS, PER_DECK, SITUATIONS, Casino
@@ -86,9 +85,9 @@ def sit_down(env: Casino, world: World, actor: Actor, rng: Random) -> None:
     game = world.game
     if env.decks is None or game.table["shoe"]["cut"][0] == 1:
         return
-    starts, tape = start_rows(env, None, None), new_tape(world)
+    tape = new_tape(world)
     while True:
-        simulator.record(world, actor, starts, rng, tape, casino.pick_round(game, rng), 1)
+        simulator.record(world, actor, None, rng, tape, casino.pick_round(game, rng), 1)
         if casino.has_rounds_left(game):
             break
     game.by_count[:] = 0
@@ -132,7 +131,7 @@ class CasinoSampler(SimulatedSampler):
         sit_down(env, world, self.actor, rng)
         while waiting and not stop.is_set():
             # Before the automaton's whole shoes, finish only the one in play.
-            waiting, _ = self.record(world, rng, tape, waiting, 1 if automatic else TAPE_STEPS)
+            waiting = self.record(world, rng, tape, waiting, 1 if automatic else TAPE_STEPS)[0]
             mark_repeats(tape, *seen)
             tally.tally(tape, credit, self._mixed, sums)
             drawn += int(tape.ends[0])

@@ -72,6 +72,7 @@ class Played(NamedTuple):
     tape: Tape
     ratios: Array | None  # π/b for each of the tape's steps
     truncated: int
+    repeats: bool = True  # False if no episode met a state twice, which saves a pass
 
 
 class TapeSampler(Sampler):
@@ -126,8 +127,10 @@ class Scatter:
         )
 
     def add(self, played: Played) -> None:
-        tape, ratios, truncated = played
-        returns.accumulate(tape, self._seen, ratios, self._job.discount, self._sink)
+        tape, ratios, truncated, repeats = played
+        returns.accumulate(
+            tape, self._seen if repeats else None, ratios, self._job.discount, self._sink
+        )
         if self._in_order:
             returns.accumulate_in_order(tape, ratios, self._job.discount, self._in_order)
         self._drawn += int(tape.ends.sum())

@@ -24,7 +24,7 @@ from mcfast_kernels.tape import STEP, Tape
 if TYPE_CHECKING:
     from mcfast.engine.players import Setting
 
-TAPE_STEPS = 2**14  # keeps a tape within the processor's second-level cache
+TAPE_STEPS = 2**15  # keeps a tape within the processor's second-level cache
 GROUP_STEPS = 2**10  # room to finish a group of correlated episodes
 PILOT_EPISODES = 16
 STEP_COST = 4  # of a simulated step, in steps of a tabular task
@@ -35,7 +35,8 @@ _record_users_code = jit.uncached(simulator.record.py_func)  # type: ignore[attr
 def new_world(env: Simulator, gamma: float, cap: int, chosen_starts: bool) -> World:
     masks = env.masks.copy() if env.discovers and not env.lenient else env.masks
     game, parents = env.new_game(chosen_starts), np.empty(cap, np.int32)
-    return World(game, env.n_actions, masks, env.discovers, env.lenient, gamma, parents)
+    known = masks, np.full(env.n_states, -1), np.full(env.n_states, -1), env.discovers
+    return World(game, env.n_actions, *known, env.lenient, gamma, parents)
 
 
 def new_tape(world: World, steps: int = TAPE_STEPS) -> Tape:
@@ -86,7 +87,7 @@ class SimulatedSampler(TapeSampler):
         self.env = env = job.env
         self.chosen_starts = job.start is not None or job.exploring is not None
         self.actor = frozen_actor(job.acting)
-        self._starts = start_rows(env, job.start, job.exploring)
+        self._starts = start_rows(env, job.start, job.exploring) if self.chosen_starts else None
         self._record = _record_users_code if env.brings_code else simulator.record
         # Where illegal actions are unknown, π/b is found in play and not fixed in advance.
         self.grouped = job.behavior is not None and env.discovers
@@ -97,7 +98,7 @@ class SimulatedSampler(TapeSampler):
         """From a few episodes on a fixed stream, which only size the blocks."""
         world = self.new_world()._replace(masks=self.env.masks.copy(), lenient=True)
         tape, rng = new_tape(world), Streams(0, used=2**40).take()
-        waiting, _ = self.record(world, rng, tape, PILOT_EPISODES)
+        waiting = self.record(world, rng, tape, PILOT_EPISODES)[0]
         return int(tape.ends[0]) / (PILOT_EPISODES - waiting)
 
     def new_world(self) -> World:
@@ -106,7 +107,7 @@ class SimulatedSampler(TapeSampler):
 
     def record(
         self, world: World, rng: Random, tape: Tape, waiting: int, enough: int = TAPE_STEPS
-    ) -> tuple[int, int]:
+    ) -> tuple[int, int, bool]:
         return self._record(world, self.actor, self._starts, rng, tape, waiting, enough)
 
     def tapes(
@@ -116,14 +117,14 @@ class SimulatedSampler(TapeSampler):
         tape = new_tape(world)
         self.env.warm_up(world, self.actor, rng)
         while waiting and not stop.is_set():
-            waiting, cut = self.record(world, rng, tape, waiting)
+            waiting, cut, repeats = self.record(world, rng, tape, waiting)
             if cut and self.job.limit is None:
                 raise ValueError(
                     f"an episode of {self.env.name} had not ended after {self.env.longest:,} "
                     "steps; if it should be cut, give the simulator max_steps"
                 )
             written = tape._replace(steps=tape.steps[: tape.ends[0]])
-            yield Played(written, self._ratios(world, written), cut)
+            yield Played(written, self._ratios(world, written), cut, repeats)
 
     def _ratios(self, world: World, tape: Tape) -> Any:
         if self.job.behavior is None:

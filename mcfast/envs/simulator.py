@@ -38,8 +38,8 @@ class Simulator(Task):
     legal actions. Once `done`, both are ignored. `reset` pays a reward only if it is `done`.
 
     `step` may add a fifth value, the parent of the next step: the number of an earlier step of the
-    episode, from 0, or -1 for the one just taken. A step's return sums over its descendants. It
-    may also return the row -1, to be called again with action -1 and pay a reward with no decision.
+    episode, from 0, or -1 for the one just taken. A step's return sums over its descendants. Such
+    a `step` may return the row -1, to be called with action -1 and pay a reward with no decision.
 
     Args:
         reset, step: Functions that Numba can compile. `rng` has `random()`, `integers(low, high)`
@@ -224,6 +224,7 @@ def _game_type(reset: Any, step: Any, reset_to: Any) -> type:
         row, mask, reward, done = _uniform(result)
         return row, mask, reward, done, parent
 
+    simulator.forkers.body(kind)(lambda game: forks)
     simulator.ties.body(kind)(lambda game: False)
     return kind
 
