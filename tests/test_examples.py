@@ -79,6 +79,12 @@ def test_blackjack_control(example):
     assert (data.regret[..., -1] < data.regret[..., 0] / 20).all()
 
 
+def test_batch_sizes(example):
+    one, auto, fixed = example("batch_sizes", runs=10, episodes=5e5).data.q_rmse.values[..., -1]
+    assert_mean(auto - one, 0)
+    assert fixed.min() > one.max()
+
+
 def test_twelve_decades(example):
     rate = example("twelve_decades", runs=10).rate("v_rmse", since=1e5, confidence=1 - ALPHA)
     assert -0.51 < rate.low.item() < -0.5 < rate.high.item() < -0.49
