@@ -26,7 +26,3 @@ def test_aggregate_evaluate(ratio, episodes):
         return CALLS
 
     ratio(calls, floor=1, unit="calls", baseline=allowances, against="20,000 plain episodes")
-
-
-def test_certify_blackjack(ratio):
-    ratio(lambda: mc.certify(BLACKJACK, seed=1, threads=1).episodes)

@@ -16,9 +16,12 @@ def evaluate(episodes, threads=1, **options):
     return mc.evaluate(ENV, STICK_ON_20, episodes=episodes, threads=threads, **options).episodes
 
 
-@pytest.mark.parametrize(("episodes", "floor"), [(1e4, 1), (1e6, None), (1e9, 15)])
-def test_evaluate(ratio, episodes, floor):
-    ratio(lambda: evaluate(episodes), floor=floor, rounds=3 if episodes > 1e6 else 20)
+@pytest.mark.parametrize(
+    ("episodes", "calls", "floor"), [(1e4, 1, None), (1e4, 100, 1), (1e6, 10, None), (1e9, 1, 15)]
+)
+def test_evaluate(ratio, episodes, calls, floor):
+    """A lone short call also pays to bring the interpreter back into the processor's caches."""
+    ratio(lambda: sum(evaluate(episodes) for _ in range(calls)), floor=floor)
 
 
 def test_two_threads(ratio):

@@ -32,7 +32,7 @@ def task(name):
 
 def evaluating(name, steps, **options):
     env, length = task(name)
-    size = {"episodes": int(steps / length), "gamma": 0.99, "threads": 1}
+    size = {"episodes": int(steps / length), "gamma": 0.99, "threads": 1, "seed": 0}
     return lambda: mc.evaluate(env, "uniform", **size, **options).steps
 
 
@@ -68,7 +68,7 @@ def test_100_states_with(ratio, options):
 @pytest.mark.parametrize("name", ["100 states", "20,000 states", "500 actions"])
 def test_control_on(ratio, name, method):
     env, episodes = task(name)[0], 1e6 if method.batch == "auto" and method != mc.UCB() else 5e4
-    size = {"episodes": episodes, "gamma": 0.99, "threads": 1}
+    size = {"episodes": episodes, "gamma": 0.99, "threads": 1, "seed": 0}
     ratio(lambda: mc.control(env, method, **size).steps, unit="steps", rounds=2)
 
 

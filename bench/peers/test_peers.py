@@ -66,7 +66,7 @@ PEERS = {
     "EnvPool": lambda: others.envpool_batches(2048),
     "vectorised NumPy": lambda: others.vectorised_numpy(100),
     "plain loop": plain_blackjack,
-    "tuned JAX": lambda: tuned_jax.blackjack(10),
+    "tuned JAX": lambda: tuned_jax.blackjack(40),
 }
 
 
@@ -91,17 +91,16 @@ CYCLIC = {
 @pytest.mark.parametrize("task", CYCLIC)
 def test_first_visit(ratio, task):
     env, episodes = CYCLIC[task][0](), CYCLIC[task][1]
-    # Taxi's episodes last thousands of steps, so dropping the last one of a short lane misleads.
-    shape = {"lanes": 32, "steps": 2**16} if task == "Taxi" else {}
-    peer, truth = tuned_jax.first_visit(env, 0.99, **shape), mc.solve(env, "uniform", gamma=0.99)
-    n, total, squares = peer(2)[1].T
+    peer, truth = tuned_jax.first_visit(env, 0.99), mc.solve(env, "uniform", gamma=0.99)
+    # Short lanes are fastest, but dropping their last episodes biases them. Check on long ones.
+    n, total, squares = tuned_jax.first_visit(env, 0.99, lanes=128, steps=2**16)(2)[1].T
     kept = (total != 0) & (total * total > 200 * squares)
     n, mean = n[kept], total[kept] / n[kept]
     errors = np.sqrt(np.maximum(squares[kept] / n - mean * mean, 1e-9) / n)
     ratio(
         lambda: mc.evaluate(env, "uniform", gamma=0.99, episodes=episodes, threads=1).steps,
         unit="steps",
-        baseline=lambda: peer(2)[0],
+        baseline=lambda: peer(4)[0],
         against=f"tuned JAX, {verdict(mean, np.append(truth.q, truth.v)[kept], errors)}",
         floor=1,
     )

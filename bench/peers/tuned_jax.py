@@ -57,7 +57,7 @@ def _blackjack(first, lanes, steps):
     return counts, (tape & 3 < UNFINISHED).sum()
 
 
-def blackjack(calls, lanes=1024, steps=2048):
+def blackjack(calls, lanes=2048, steps=256):
     """Episodes, and each state's count and sum of returns."""
     results = [_blackjack(np.uint32(i * lanes * steps), lanes, steps) for i in range(calls)]
     counts, episodes = (np.sum(part, axis=0) for part in zip(*results, strict=True))
@@ -65,12 +65,12 @@ def blackjack(calls, lanes=1024, steps=2048):
     return int(episodes), counts.sum(axis=1), counts @ [-1.0, 0, 1]
 
 
-def first_visit(env, gamma, lanes=256, steps=4096):
+def first_visit(env, gamma, lanes=1024, steps=1024):
     """A function that gives the steps, and N, ΣG and ΣG² of each pair and then of each state.
 
     The policy is uniform. It is folded into alias tables, so that one draw settles a step.
     """
-    model, n_states, pairs = env.model, env.n_states, env.legal.size
+    model, (n_states, n_actions), pairs = env.model, env.legal.shape, env.legal.size
     first = np.append(model.first[: -1 : env.n_actions], len(model.next) + n_states)
     weight = np.append(model.probability, env.start)
     cells = alias_rows(first, weight, np.arange(len(weight))).cells
@@ -78,6 +78,7 @@ def first_visit(env, gamma, lanes=256, steps=4096):
     rows = jnp.asarray(np.c_[first[:-1], np.diff(first)], jnp.int32)
     target = jnp.asarray(np.append(model.next, np.arange(n_states)))
     reward, pair_of = jnp.asarray(model.reward, jnp.float32), jnp.asarray(env.outcome_pair)
+    moves = jnp.asarray(np.c_[env.outcome_pair, model.next], jnp.int32)
     cells, lane = jnp.asarray(cells), jnp.arange(lanes, dtype=jnp.int32)
 
     def draw(row, bits):
@@ -90,34 +91,43 @@ def first_visit(env, gamma, lanes=256, steps=4096):
 
     @jax.jit
     def run(offset):
+        # `seen` holds, for each state and lane, the last episode there and the actions it took.
+        # Reading it only after the step's write lets XLA update it in place.
         def play(carry, t):
-            state, began, seen = carry
+            state, episode, mark, seen = carry
             bits = _hash(offset + (t * lanes + lane).astype(jnp.uint32))
             outcome = draw(state, bits)
-            entries = jnp.stack([_look(pair_of, outcome), pairs + state])
-            places = entries * lanes + lane
-            new = _look(seen, places) < began
-            seen = seen.at[places].set(t, mode="promise_in_bounds", unique_indices=True)
-            state = _look(target, outcome)
-            done = state == n_states
-            carry = jnp.where(done, deal(bits), state), jnp.where(done, t + 1, began), seen
-            return carry, (jnp.where(new, entries, -1), _look(reward, outcome), done)
+            pair, after = _look(moves, outcome).T
+            bit, met = 1 << pair - state * n_actions, mark >> n_actions == episode
+            rank = jnp.where(met, 1 + (mark & bit > 0), 0)
+            mark = jnp.where(met, mark, episode << n_actions) | bit
+            seen = seen.at[state * lanes + lane].set(
+                mark, mode="promise_in_bounds", unique_indices=True
+            )
+            done = after == n_states
+            state = jnp.where(done, deal(bits), after)
+            carry = state, episode + done, _look(seen, state * lanes + lane), seen
+            return carry, outcome << 3 | rank << 1 | done
 
-        def sweep(carry, step):
-            (g, whole), (entries, r, done) = carry, step
-            g, whole = r + gamma * jnp.where(done, 0, g), whole | done
-            return (g, whole), (jnp.where(whole, entries, -1), g)
+        def sweep(carry, tag):
+            (g, whole), done = carry, tag & 1 > 0
+            g, whole = _look(reward, tag >> 3) + gamma * jnp.where(done, 0, g), whole | done
+            cell = jnp.where(whole, tag >> 1 & 3, 2) * pairs + _look(pair_of, tag >> 3)
+            return (g, whole), (cell, g)
 
-        seen = jnp.full((pairs + n_states) * lanes, -1, jnp.int32)
-        start = deal(_hash(~(offset + lane.astype(jnp.uint32)))), jnp.zeros(lanes, jnp.int32), seen
-        tape = lax.scan(play, start, jnp.arange(steps, dtype=jnp.int32))[1]
+        zeros = jnp.zeros(lanes, jnp.int32)
+        start = deal(_hash(~(offset + lane.astype(jnp.uint32))))
+        carry = start, zeros + 1, zeros, jnp.zeros(n_states * lanes, jnp.int32)
+        tape = lax.scan(play, carry, jnp.arange(steps, dtype=jnp.int32))[1]
         end = jnp.zeros(lanes), jnp.zeros(lanes, bool)
-        entries, g = lax.scan(sweep, end, tape, reverse=True)[1]
-        samples = jnp.stack([jnp.ones_like(g), g, g * g], axis=-1)[:, None]
-        return jnp.zeros((pairs + n_states + 1, 3)).at[entries].add(samples)[:-1]
+        cell, g = (part.ravel() for part in lax.scan(sweep, end, tape, reverse=True)[1])
+        samples = jnp.stack([jnp.ones_like(g), g, g * g], axis=-1)
+        return jnp.zeros((3 * pairs, 3)).at[cell].add(samples, mode="promise_in_bounds")
 
     def evaluate(calls):
         sums = [run(np.uint32(i * lanes * steps)) for i in range(calls)]
-        return calls * lanes * steps, np.sum(sums, axis=0, dtype=np.float64)
+        new_state, new_pair, _ = np.sum(sums, axis=0, dtype=np.float64).reshape(3, pairs, 3)
+        by_state = new_state.reshape(n_states, n_actions, 3).sum(axis=1)
+        return calls * lanes * steps, np.concatenate([new_state + new_pair, by_state])
 
     return evaluate
