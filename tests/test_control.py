@@ -68,6 +68,14 @@ def test_batch_1_is_the_textbooks_algorithm(name, variant, cycles):
     replay(env, kind(batch=1, **own, **options), learner, 1_500, greedy_steps, bonus)
 
 
+@pytest.mark.parametrize("ties", ["random", "first", "last"])
+@pytest.mark.parametrize("name", METHODS)
+def test_batch_1_with_many_actions(name, ties):
+    (kind, own, greedy_steps, bonus), env = METHODS[name], random_task(2, 3, 45, final_rewards=True)
+    learner = reference.Learner(env.legal, gamma=0.9, visits="first", ties=ties)
+    replay(env, kind(batch=1, ties=ties, **own), learner, 500, greedy_steps, bonus)
+
+
 @pytest.mark.parametrize(("kind", "forced"), [(mc.ExploringStarts, 1), (mc.Greedy, 0)])
 def test_batch_1_on_blackjack(kind, forced):
     learner = reference.Learner(BLACKJACK.legal, gamma=1, visits="first", ties="random")

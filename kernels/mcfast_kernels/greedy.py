@@ -13,6 +13,7 @@ from .update import Values
 RANDOM_TIE, FIRST_TIE, LAST_TIE = range(3)
 NO_BONUS, LOG_BONUS, SQRT_BONUS = range(3)
 MIXED = -1
+MANY_ACTIONS = 32
 
 
 class Ranking(NamedTuple):
@@ -36,27 +37,47 @@ def _add_bonus(values: Values, ranking: Ranking, base: Any, score: Array) -> Non
     state_count = 0
     for action in range(u64(len(score))):
         state_count += values.visits[base + action]
-    logarithmic = ranking.bonus == LOG_BONUS
-    urge = math.log(max(state_count, 1)) if logarithmic else math.sqrt(state_count)
-    for action in range(u64(len(score))):
-        count = values.visits[base + action]
-        if not logarithmic:
-            score[action] += ranking.c * urge / (1 + count)
-        elif count:
-            score[action] += ranking.c * math.sqrt(urge / count)
-        elif score[action] > -math.inf:
-            score[action] = math.inf
+    if ranking.bonus == SQRT_BONUS:
+        urge = ranking.c * math.sqrt(state_count)
+        for action in range(u64(len(score))):
+            score[action] += urge / (1 + values.visits[base + action])
+    else:
+        urge = math.log(max(state_count, 1))
+        for action in range(u64(len(score))):
+            count, value = values.visits[base + action], score[action]
+            untried = math.inf if value > -math.inf else value
+            score[action] = value + ranking.c * math.sqrt(urge / count) if count else untried
 
 
 @inline
 def _argmax(score: Array) -> tuple[Any, bool]:
-    """The first best, and whether there may be another."""
+    """The best, unless there may be a tie, and whether there may."""
+    if len(score) >= MANY_ACTIONS:
+        return _argmax_of_many(score)
     top, best, tie = score[0], u64(0), False
     for action in range(u64(1), u64(len(score))):
         tie |= score[action] == top
         best = select(score[action] > top, action, best)
         top = max(top, score[action])
     return best, tie
+
+
+@inline
+def _ordinal(value: float) -> Any:
+    """An integer that sorts as the float does. Only a maximum of integers vectorises."""
+    bits = np.float64(value + 0.0).view(np.int64)
+    return bits ^ (bits >> 63 & 2**63 - 1)
+
+
+@routine
+def _argmax_of_many(score: Array) -> tuple[Any, bool]:
+    top, best, ties = _ordinal(score[0]), u64(0), u64(0)
+    for action in range(u64(len(score))):
+        top = max(top, _ordinal(score[action]))
+    for action in range(u64(len(score))):
+        equal = u64(_ordinal(score[action]) == top)
+        best, ties = best | action & -equal, ties + equal
+    return best, ties > u64(1)
 
 
 @routine
