@@ -64,6 +64,31 @@ def test_hand_values_are_the_published_ones(label):
     assert np.isnan([estimate.house_edge, estimate.variance]).all()
 
 
+@pytest.mark.parametrize("visits", ["first", "every", "initial"])
+def test_a_few_mixed_rows_give_the_tables_of_rounds_played_one_by_one(visits):
+    env = mc.Casino(None, max_hands=8)
+    policy = np.eye(5)[BASIC.policy(env)]
+    for row, (total, _, soft, situation) in enumerate(env.states):
+        if total == 16 and not soft and situation != "pair":
+            policy[row] = env.legal[row] / env.legal[row].sum()
+    together = mc.evaluate(env, policy, visits=visits, episodes=3e6, seed=0)
+    predictor = Predictor(together.job, 1)
+    for _ in range(100):
+        predictor.advance(30_000)  # too few for several tables side by side
+    alone = mc.Estimate.of(predictor)
+    for values, counts in ("v", "state_n"), ("q", "n"):
+        a, b = (
+            np.array([getattr(e, name) for e in (together, alone)]) for name in (values, counts)
+        )
+        common = b.min(axis=0) > 1000
+        error = np.hypot(*(getattr(e, f"{values}_stderr") for e in (together, alone)))
+        assert_within_error(a[0, common], a[1, common], error[common])
+        assert_within_error(b[0, common], b[1, common], np.sqrt(2 * b.sum(axis=0))[common])
+    # Split hands can meet a row twice with different actions, and first-visit V counts one.
+    twice = together.n.sum(axis=1) - together.state_n
+    assert twice.min() == 0 and (twice.sum() > 0) == (visits == "first")
+
+
 def test_a_chosen_start_has_the_value_that_it_has_in_play():
     env = mc.Casino(1, penetration=0)
     played = mc.evaluate(env, BASIC, episodes=1e7, seed=3)

@@ -1,7 +1,7 @@
-"""The casino's rounds under a deterministic policy, as one table look-up for each card.
+"""The casino's rounds under a frozen policy, as one table look-up for each card.
 
-A state is all that matters of the cards so far. It covers every round but those with a split, or
-with a surrender before the hole card. `pit` plays it.
+A state is all that matters of the cards so far. It covers every round but those with a split, an
+action left to chance, or a surrender before the hole card. `pit` plays it.
 """
 
 from typing import NamedTuple

@@ -30,7 +30,7 @@ from .shoe import gather, is_spent, shuffle_more
 from .simd import select
 from .simulator import World, record_episode
 from .tally import add_counts, add_tape
-from .tape import REPEAT, TIED, Tape
+from .tape import TIED, Tape
 
 TABLES = 4
 
@@ -107,11 +107,14 @@ def _play_round(world: World, actor: Actor, rng: Random, tape: Tape) -> None:
     tags[used] |= TIED
     seen = 0
     for t in range(u64(used + 1), u64(tape.ends[0])):
-        pair = tape.steps[t].pair
-        bit = 1 << (pair * 40503 >> 10 & 63)  # a quick test that most pairs are new
+        step = tape.steps[t]
+        bit = 1 << (step.state * 40503 >> 10 & 63)  # a quick test that most states are new
         if seen & bit:
-            for earlier in range(u64(used), t):
-                tags[t] |= REPEAT * (tape.steps[earlier].pair == pair)
+            same_state, same_pair = False, False
+            for earlier in tape.steps[u64(used) : t]:
+                same_state |= earlier.state == step.state
+                same_pair |= earlier.pair == step.pair
+            tags[t] += same_state + same_pair  # from NEW_STATE to NEW_PAIR, and on to REPEAT
         seen |= bit
 
 
@@ -150,6 +153,7 @@ def play(
     rng: Random,
     tape: Tape,
     credit: Credit,
+    with_states: bool,
     sums: Array,
     waiting: int,
     group_shoes: int,
@@ -164,8 +168,9 @@ def play(
         _play_shoes(world, pit, actor, rng, tape, min(group_shoes, waiting // most))
         before = sums[-2].n
         group = sums[-2].group + 1
-        drawn += add_counts(pit.counts[1:], pit.rewards, pit.pairs, pit.opens, credit, group, sums)
-        add_tape(tape, credit, False, group, sums)
+        counted = pit.counts[1:], pit.rewards, pit.pairs, pit.opens
+        drawn += add_counts(*counted, credit, with_states, group, sums)
+        add_tape(tape, credit, with_states, group, sums)
         waiting, drawn = waiting - int(sums[-2].n - before), drawn + tape.ends[0]
         pit.counts[:] = 0
     return waiting, drawn

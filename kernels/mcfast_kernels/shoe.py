@@ -7,7 +7,7 @@ import numpy as np
 
 from .jit import Array, inline, routine, u64
 from .rng import Random, word
-from .simd import multiply_wide
+from .simd import first_of, load, multiply_wide
 
 DECK = 52
 ROOM = 512
@@ -113,12 +113,12 @@ def begin_round(shoe: Shoe) -> None:
     shoe.round = shoe.dealt
 
 
-@routine
+@inline
 def take(shoe: Shoe, card: int) -> None:
     """Deal a chosen card from a shoe that was just gathered."""
     cards, at = shoe.cards, shoe.dealt
     while not shoe.infinite and cards[at] != card:
-        at += 1
+        at += first_of(load(cards, at, 64) == card)
     cards[at], cards[shoe.dealt] = cards[shoe.dealt], card
     shoe.dealt = shoe.shuffled = shoe.dealt + 1
 

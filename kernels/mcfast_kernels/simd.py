@@ -156,6 +156,17 @@ def any_of(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def first_of(_: Any, mask: Any) -> Any:
+    """The first lane that is true, or the width if none is."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], ir.IntType(mask.width))
+        return builder.zext(builder.cttz(bits, cgutils.false_bit), ir.IntType(64))
+
+    return types.int64(mask), codegen
+
+
+@intrinsic
 def multiply_wide(_: Any, left: Any, right: Any) -> Any:
     """The high and the low 64 bits of an unsigned product."""
     result = types.UniTuple(types.uint64, 2)

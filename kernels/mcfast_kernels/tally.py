@@ -75,6 +75,7 @@ def add_counts(
     pairs: Array,
     opens: Array,
     credit: Credit,
+    with_states: bool,
     group: float,
     rows: Array,
 ) -> int:
@@ -89,6 +90,8 @@ def add_counts(
             square += counts[i, outcome] * rewards[outcome] ** 2
         if count and (opens[i] or credit.q_rank > OPENS_EPISODE):
             _add(rows[pairs[i]], group, 1.0 * count, total)
+            if with_states and i < credit.n_states:
+                _add(rows[state_entry(credit, i)], group, 1.0 * count, total)
         if count and opens[i]:
             _add(rows[start_entry(credit)], group, 1.0 * count, total)
             squares += square

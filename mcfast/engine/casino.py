@@ -24,6 +24,7 @@ from mcfast_kernels.update import Values
 STEPS_PER_ROUND, CARDS_PER_ROUND = 1.4, 5
 SHORTEST_CUT = 20  # cards; the automaton gains nothing on shorter shoes
 FEWEST_ROUNDS = 2**15  # in a block; nor does it on fewer
+MOST_MIXED = 0.5  # nor if a larger share of the rows leaves the action to chance
 GROUPS = 64  # the fewest in a block, for its error bars
 GROUP_CARDS = 2**16
 
@@ -94,7 +95,7 @@ def sit_down(env: Casino, world: World, actor: Actor, rng: Random) -> None:
 
 
 class CasinoSampler(SimulatedSampler):
-    """Plain averages from the deal take a short cut, and deterministic policies a second one."""
+    """Plain averages from the deal take a short cut, and nearly fixed policies a second one."""
 
     env: Casino
 
@@ -103,9 +104,10 @@ class CasinoSampler(SimulatedSampler):
         env, self.grouped, self.repeats = self.env, True, self.env.forks
         self._plain = job.behavior is None and job.step_size is None and job.gamma == 1
         self._plain &= not self.chosen_starts
-        self._mixed = bool((self.actor.policy.best[env.masks > 0] == MIXED).any())
+        mixed = (self.actor.policy.best[env.masks > 0] == MIXED).mean()
+        self._mixed = bool(mixed)
         long_shoe = env.decks is None or env.cut >= SHORTEST_CUT
-        self._automatic = self._plain and not self._mixed and env.count is None and long_shoe
+        self._automatic = self._plain and mixed <= MOST_MIXED and env.count is None and long_shoe
 
     def mean_length(self) -> float:
         return STEPS_PER_ROUND
@@ -173,5 +175,5 @@ class CasinoSampler(SimulatedSampler):
         cut = int(tables["shoe"]["cut"][0])
         shoes = min(waiting * CARDS_PER_ROUND // GROUPS, GROUP_CARDS) // cut + 1
         tape = new_tape(world, shoes * (cut + self.env.longest))
-        known = world, floor, self.actor, rng, tape, self.job.credit, sums
-        return pit.play(*known, waiting, shoes)
+        known = world, floor, self.actor, rng, tape, self.job.credit, self._mixed
+        return pit.play(*known, sums, waiting, shoes)
