@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -27,7 +27,7 @@ SIGNIFICANT = 3  # standard errors by which a trial must fall short to be turned
 DOUBT = 5  # standard errors behind the best, past which an action is left to exploring starts
 HASTE = 1e-5  # a discount that tells dawdling from progress where both are worth the same
 SMALLEST_TRIAL = 16
-TIME_MATTERS = 0.002, 0.95  # between these shares of episodes cut by the task's step limit
+TIME_MATTERS = 0.002  # once the task's step limit cuts this share of episodes
 
 
 class AdaptiveLearner(Learner):
@@ -48,6 +48,8 @@ class AdaptiveLearner(Learner):
         self._cut_share = np.ones(1)  # of the last episodes from the task's own start
         # Q, less what all of a state's actions gain or lose together as the policy changes.
         self._preference, self._squares = np.zeros((2, *env.legal.shape))
+        # What turns a state's preferences into Q, and the weight of the returns behind that.
+        self._level, self._level_weight = np.zeros((2, env.n_states, 1))
         self._champion = np.full(env.n_states, -1)
         self._champion_trial = np.zeros(4)
 
@@ -64,7 +66,7 @@ class AdaptiveLearner(Learner):
                 self._try_greedy(goal, threads, report)
 
     def _job(self, policy: Array, exploring: Array | None = None, visits: str = "") -> Job:
-        if not visits and self._limited and TIME_MATTERS[0] < self._cut_share[0] < TIME_MATTERS[1]:
+        if not visits and self._limited and self._cut_share[0] > TIME_MATTERS:
             # Only these rules give all of a state's actions the same time left.
             visits = "every" if exploring is None else "initial"
         return Job(
@@ -95,7 +97,7 @@ class AdaptiveLearner(Learner):
         tables = self._sample(job, episodes, threads, report)
         n, squares = layout.q(tables.weight_sums()), layout.q(tables.residual_squares())
         mean = np.nan_to_num(layout.q(tables.values(True)))
-        q, count, weight = (table.reshape(n.shape) for table in self.agent.values)
+        _, count, weight = (table.reshape(n.shape) for table in self.agent.values)
         count += layout.q(tables.counts())
         if job.exploring is None:
             self._cut_share[0] = tables.truncated / episodes
@@ -113,9 +115,20 @@ class AdaptiveLearner(Learner):
         share = divide(n, weight + n)
         self._squares[:] = fade * self._squares + squares + gap * gap * weight * share
         self._preference += share * gap
-        seen = n > 0
-        q[seen] += share[seen] * (mean - q)[seen]
         weight += n
+
+        self._level -= drift
+        # Values under a step limit are those with all the time left, which later visits lack.
+        if job.visits != "every" or not self._explores:
+            fresh = n.sum(axis=1, keepdims=True)
+            self._level_weight[:] = np.where(fresh > 0, memory, 1.0) * self._level_weight + fresh
+            self._level *= 1 - divide(fresh, self._level_weight)
+
+    def q(self) -> Array:
+        return np.where(np.isnan(super().q()), np.nan, self._preference + self._level)
+
+    def trace(self, episodes: int) -> NoReturn:
+        raise ValueError("Adaptive sums its rounds without keeping their episodes; name a method")
 
     def _greedy(self) -> Array:
         legal = self.env.legal
@@ -167,6 +180,8 @@ class AdaptiveLearner(Learner):
         mine = [
             self._preference,
             self._squares,
+            self._level,
+            self._level_weight,
             self._cut_share,
             self._champion,
             self._champion_trial,

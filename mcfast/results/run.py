@@ -30,7 +30,8 @@ class Run(Result):
     """A learned policy.
 
     Attributes:
-        policy: An action per state, greedy for `q`.
+        policy: An action per state, greedy for `q`. `Adaptive` may keep an earlier one that did
+            better in trials.
         q, n: Q(s,a) and N(s,a). Q is NaN for a pair without data.
         method: The method in brief; `settings` has all of it, with gamma and the start.
         truncated: How many episodes were cut at `max_steps`.
