@@ -1,3 +1,4 @@
+from . import plots as plots
 from .certification import certify as certify
 from .charts import Chart as Chart
 from .envs.arrays import from_arrays as from_arrays

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from mcfast import extras
 from mcfast.envs import blackjack, spot_check
 from mcfast.envs.grids import MOVES, cliff_layout
 from mcfast.envs.spot_check import refusal
@@ -42,11 +43,7 @@ def from_gymnasium(
             `initial_state_distrib` and starts in more than one state.
         make_options: Options for `gymnasium.make`, when `env` is an id.
     """
-    try:
-        import gymnasium as gym
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError("from_gymnasium needs Gymnasium: pip install gymnasium") from None
-
+    gym = extras.require("gymnasium", "gymnasium")
     if isinstance(env, str):
         try:
             made = gym.make(env, **make_options)

@@ -33,6 +33,11 @@ def draw(figure: Figure, env: Task, tables: Tables) -> None:
             _chart(axes, card, total, tables.policy[states, 1])
             axes.set_title(f"{hand}\nPolicy", fontsize=10)
             tables.mark(axes, card, total, states)
+    if tables.v is not None:
+        # Before Matplotlib 3.11.2, a 3D axis misreports its size to the layout until it is drawn.
+        figure.set_layout_engine("none")
+        figure.draw_without_rendering()
+        figure.set_layout_engine("constrained")
 
 
 def _surface(axes: Any, card: Array, total: Array, v: Array) -> None:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from numba.core import serialize
 
 import mcfast
+from mcfast import extras
 from mcfast.engine.threads import available_cores, resolve_threads
 from mcfast.studies import work
 from mcfast.studies.design import Design
@@ -96,12 +97,9 @@ def _remote(pool: Executor, design: Any, threads: int | None, size: Callable[[],
 
 
 def _connect(address: str) -> Any:
+    distributed = extras.require("distributed", "dask")
     try:
-        from distributed import Client
-    except ImportError:
-        raise ValueError("a scheduler's address needs Dask: install mcfast's dask extra") from None
-    try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ValueError(f"cannot reach a Dask scheduler at {address!r}: {error}") from None
 
