@@ -5,7 +5,7 @@ import math
 import numbers
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     """A finite real number in [low, high]."""
     if isinstance(value, bool) or not isinstance(value, (float, int, numbers.Real)):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if not abs(cast(float, value)) <= sys.float_info.max:  # an int may overflow a float
+    if not (abs(value) <= sys.float_info.max if isinstance(value, int) else math.isfinite(value)):
         raise ValueError(f"{name} must be a finite number, not {value}")
     if not low <= float(value) <= high:
         allowed = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"

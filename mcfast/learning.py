@@ -70,7 +70,7 @@ def learner_for(
     env: Task, method: methods.Control | None, gamma: float, start: Any, seed: Seed
 ) -> Learner:
     checked_task(env)
-    method = env.default_method() if method is None else method
+    method = methods.Adaptive() if method is None else method
     if not isinstance(method, methods.Control):
         raise TypeError(f"method must be a control method such as mc.UCB(), not {method!r}")
     kind = AdaptiveLearner if isinstance(method, methods.Adaptive) else Learner

@@ -98,7 +98,9 @@ class Control(Method):
         _check_interval("batch", self.batch)
         checks.choice("ties", self.ties, TIES)
         q = checks.floats("initial_q", self.initial_q)
-        checks.require(np.abs(q) <= checks.MAX_REWARD, lambda i: f"initial_q holds {q.flat[i]}")
+        # A result's table has NaN for illegal pairs.
+        fits = (np.abs(q) <= checks.MAX_REWARD) | (np.isnan(q) & (q.ndim > 0))
+        checks.require(fits, lambda i: f"initial_q holds {q.flat[i]}")
         for count in np.unique(checks.floats("initial_counts", self.initial_counts)).tolist():
             checks.whole("initial_counts", count, 0)
         if self.max_steps is not None:
@@ -218,8 +220,8 @@ def _check_interval(name: str, episodes: Any) -> None:
 
 def _frozen(value: Any) -> Any:
     """Arrays as nested tuples, so that methods compare, hash and cannot change."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
+    if hasattr(value, "__array__"):
+        value = np.asarray(value).tolist()
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
 
 

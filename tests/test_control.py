@@ -4,6 +4,7 @@ import math
 
 import numba
 import numpy as np
+import pandas as pd
 import pytest
 
 import mcfast as mc
@@ -214,3 +215,29 @@ def test_the_default_needs_no_tuning(task, episodes, best):
 def test_the_default_reaches_the_goal_where_dawdling_costs_nothing():
     env = mc.from_gymnasium("FrozenLake8x8-v1", max_steps=None)
     assert mc.control(env, episodes=1e6, seed=0).exact_return > 0.99
+
+
+@pytest.mark.parametrize("end", [0.05, 1e-4])  # the limit cuts some episodes, or all
+def test_the_default_under_a_step_limit(end):
+    env = mc.RandomMDP(30, end=end, max_steps=20)
+    run = mc.control(env, episodes=3e6, seed=0)
+    # No stationary policy matches the optimum that knows the time left.
+    assert run.regret < 0.03 * run.exact_return
+    assert mc.solve(env, mc.improve(env, run.q)).mean_return > 0.99 * run.exact_return
+    assert run.v == pytest.approx(mc.solve(env, run.policy).v, abs=0.03 * run.exact_return)
+
+
+def test_tables_from_other_results_start_a_method():
+    env = random_task(0)
+    truth = mc.solve(env)
+    start = {"initial_q": pd.DataFrame(truth.q), "initial_policy": pd.Series(truth.policy)}
+    method = mc.Greedy(initial_counts=1e12, **start)
+    run = mc.control(env, method, episodes=100, gamma=np.float32(1))
+    assert not env.legal.all() and run.q == pytest.approx(truth.q, nan_ok=True)
+    with pytest.raises(ValueError, match="initial_q is nan for action"):
+        mc.control(env, mc.Greedy(initial_q=truth.q * np.nan))
+
+
+def test_a_weight_of_0_erases_no_estimate():
+    run = mc.control(BLACKJACK, mc.OffPolicy(step_size=1), episodes=1e5, seed=0)
+    assert not np.isnan(run.q[run.n > 0]).any()

@@ -126,3 +126,27 @@ def test_playing_until_a_precision(table, wanted):
     assert 0.8 * wanted < np.nanmax(getattr(estimate, f"{table}_stderr")) <= wanted
     with pytest.warns(UserWarning, match="after the 20,000 episodes allowed"):
         mc.evaluate(BLACKJACK, STICK_ON_20, precision=wanted, precision_of=table, episodes=2e4)
+
+
+@pytest.mark.parametrize("step_size", [0.1, 1, mc.Decay()])
+@pytest.mark.parametrize("behavior", [[0.5, 0.5], [0.01, 0.99]])
+def test_weighted_step_sizes_survive_long_episodes(step_size, behavior):
+    options = {"behavior": [behavior] * 2000, "step_size": step_size, "episodes": 200, "seed": 0}
+    assert mc.evaluate(chain(2000, 2), [[0.9, 0.1]] * 2000, **options).v == pytest.approx(1)
+
+
+@pytest.mark.parametrize("weighting", WEIGHTINGS)
+@pytest.mark.parametrize("end", [0.3, 0.002])  # weights stay in range, or leave it
+def test_a_step_size_of_1_over_n_is_the_average(weighting, end):
+    env, target = mc.RandomMDP(4, 2, end=end), [[0.99, 0.01]] * 3 + [[1.0, 1e-9]]
+    played = mc.play(env, "uniform", episodes=100, seed=0)
+    average, stepped = (
+        mc.evaluate_recorded(played, target, weighting=weighting, step_size=step_size)
+        for step_size in (None, mc.Decay())
+    )
+    assert stepped.q == pytest.approx(average.q) and stepped.v == pytest.approx(average.v)
+
+
+def test_a_few_equal_returns_have_no_error_bar():
+    errors = [mc.evaluate(bandit([(1, 3)]), [0], episodes=n).v_stderr[0] for n in (29, 30)]
+    assert np.isnan(errors[0]) and errors[1] == 0

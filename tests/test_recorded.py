@@ -80,8 +80,8 @@ def reference(data, visits, weighting, alpha):
     values = {}
     for key, listed in samples.items():
         numerator, weight = np.sum(listed, axis=0)
-        if alpha:  # both are then running means, from a value of 0 with a weight of 1
-            value, mean_weight = 0, 1
+        if alpha:  # both are then running means, from a value of 0
+            value, mean_weight = 0, 0 if weighting and weighted else 1
             for count, (x, w) in enumerate(listed, 1):
                 mean_weight += alpha(count) * (w - mean_weight)
                 value += alpha(count) * (x - w * value) / mean_weight if w else 0
@@ -334,3 +334,17 @@ def test_record_refuses_what_has_no_table():
         mc.record(gym.make("CartPole-v1"), "uniform")
     with pytest.raises(TypeError, match=r"use mc\.play"):
         mc.record(TASK, "uniform")
+
+
+@pytest.mark.parametrize("method", [mc.EpsilonGreedy(batch=1), mc.UCB()], ids=repr)
+def test_a_methods_episodes_include_endings_at_the_deal(method):
+    played = mc.play(mc.Blackjack(), method, episodes=20_000, seed=0)
+    naturals = played.reward[played.action == -1]
+    assert played.episode.nunique() == 20_000
+    assert_rate(len(naturals), 20_000, 8 / 169)
+    assert_rate((naturals == 1).sum(), len(naturals), 161 / 169)
+
+
+def test_the_default_method_hands_out_no_episodes():
+    with pytest.raises(ValueError, match="name a method"):
+        mc.play(mc.WindyCliff(), mc.Adaptive())

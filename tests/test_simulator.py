@@ -259,3 +259,36 @@ def test_a_bad_definition_is_named(change, message):
     parts = {"reset": reset, "step": step, "states": ROOMS, "actions": 3, "hidden": 1}
     with pytest.raises((ValueError, TypeError), match=message):
         mc.Simulator(**parts | change)
+
+
+def test_handed_out_probabilities_are_among_the_legal_actions():
+    played = mc.play(corridor(), "uniform", episodes=100, seed=0)
+    assert played.probability.tolist() == pytest.approx(1 / (2 + played.state % 2))
+
+
+def test_illegal_actions_need_no_cover():
+    env, legal = corridor(), as_table().legal
+    behavior = legal / legal.sum(axis=1, keepdims=True)
+    estimate = mc.evaluate(env, "uniform", behavior=behavior, episodes=1e5, seed=0)
+    assert_matches(estimate, mc.solve(as_table(), "uniform"))
+    methods = [mc.Prediction("uniform"), mc.OffPolicy(behavior)]
+    assert (mc.study(env, methods, runs=2, episodes=1e3).data.coverage[..., -1] == 1).all()
+    with pytest.raises(ValueError, match="never takes action 2 in state 1"):
+        mc.evaluate(env, "uniform", behavior=[[0.5, 0.5, 0]] * ROOMS)
+
+
+def test_infinite_variance_has_no_error_bar():
+    def begin(hidden, row, rng):
+        return 0, 3, 0.0, False
+
+    def left_or_right(hidden, action, rng):
+        won = action == 0 and rng.random() < 0.1
+        return 0, 3, 1.0 * won, won or action == 1
+
+    def reset(hidden, rng):
+        return 0, 3, 0.0, False
+
+    env = mc.Simulator(reset, left_or_right, reset_to=begin, states=1, actions=2)
+    for seed in range(20):
+        estimate = mc.evaluate(env, [0], behavior="uniform", weighting="ordinary", seed=seed)
+        assert np.isnan(estimate.mean_return_stderr)

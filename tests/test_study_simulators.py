@@ -63,10 +63,16 @@ def test_a_reference_for_another_problem_is_refused(method, reference, message):
         mc.study(BANDIT, METHODS[method], reference=reference, **SIZE)
 
 
+def test_a_users_simulator_gives_the_same_bits_in_another_process():
+    here = mc.study(BANDIT, METHODS, **SIZE).data
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert mc.study(BANDIT, METHODS, executor=pool, **SIZE).data.identical(here)
+
+
 def test_the_casino_gives_the_same_bits_in_another_process():
     casino, size = mc.Casino(), {"runs": 2, "episodes": 20_000}
     learned = mc.control(casino, episodes=3e5, seed=0)
-    methods = {"learn": casino.default_method(), "play": mc.Prediction(learned.policy)}
+    methods = {"learn": mc.Adaptive(), "play": mc.Prediction(learned.policy)}
     played = mc.evaluate(casino, learned.policy, episodes=3e5, seed=1)
     size["reference"] = {"learn": learned, "play": played}
     here = mc.study(casino, methods, **size).data

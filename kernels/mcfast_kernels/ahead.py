@@ -136,10 +136,10 @@ def run(
     until_episodes: int,
     until_steps: int,
 ) -> int:
-    """Like `online.run`. Returns how many episodes of the last window counted."""
+    """Like `online.run`, for at least one window. Returns how many episodes of the last counted."""
     clock, counted = agent.clock, 0
     actor = Actor(agent.target, agent.legal_actions, agent.legal_count, epsilon)
-    while clock[EPISODES] < until_episodes and clock[STEPS] < until_steps:
+    while clock[EPISODES] < until_episodes and (clock[STEPS] < until_steps or not counted):
         size = max(1, min(clock[WINDOW], len(window.last) - 1, until_episodes - clock[EPISODES]))
         _play(world, actor, rng, window, u64(size))
         counted, steps = _learn(world, agent, gamma, window, u64(size))

@@ -82,6 +82,9 @@ def _play_table(
     n_states, n_actions = u64(actor.legal_actions.shape[0]), u64(actor.legal_actions.shape[1])
     state = u64(start)
     if state == n_states:
+        visits[0].pair = state * n_actions
+        outcome = draw(world.rows, state * n_actions, word(rng))
+        visits[0].reward = world.reward[outcome & u64(0xFFFFFFFF)]
         return 0, False
     action = act(actor, state, rng) if forced == ANY else u64(forced)
     length = 0

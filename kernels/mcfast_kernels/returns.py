@@ -38,7 +38,7 @@ from .tape import (
     mark_run,
     step_ahead,
 )
-from .update import Schedule, Values, update
+from .update import LEAST_WEIGHT, Ordered, Schedule, update
 
 _GOES_ON = np.array([1.0, 0.0])
 _TINY_BITS, _HUGE = np.float64(2.0**-64).view(np.uint64), 2.0**64
@@ -75,7 +75,7 @@ class Entries(NamedTuple):
 class InOrder(NamedTuple):
     """Updates by a step size."""
 
-    values: Values
+    values: Ordered
     credit: Credit
     step_size: Schedule
     normalized: bool  # whether estimates divide by weights, not by counts
@@ -147,18 +147,27 @@ def _put_grouped(sink: Entries, tag: Any, step: Any, ratio: float, sample: Any) 
 
 @_put.body(InOrder)
 def _put_in_order(sink: InOrder, tag: Any, step: Any, ratio: float, sample: Any) -> None:
-    x, w, scale, _ = sample
-    if scale:
-        x, w = math.ldexp(x, int(scale)), math.ldexp(w, int(scale))
     rank = np.int64(tag & u64(RANK))
     if rank <= sink.credit.q_rank:
-        update(sink.values, step.pair, x, w if sink.normalized else 1.0, sink.step_size)
+        _update_entry(sink, step.pair, sample)
     weight = state_weight(sink.credit, rank, step.pair, ratio)
     if weight >= 0:
-        entry = state_entry(sink.credit, step.state)
-        update(
-            sink.values, entry, x * weight, w * weight if sink.normalized else 1.0, sink.step_size
-        )
+        _update_entry(sink, state_entry(sink.credit, step.state), _times(sample, weight))
+
+
+@inline
+def _update_entry(sink: InOrder, i: Any, sample: Any) -> None:
+    (x, w, scale, _), values = sample, sink.values
+    if not sink.normalized:
+        x, w = math.ldexp(x, int(scale)) if scale else x, 1.0
+    elif scale != values.scale[i] and w > 0:
+        held = values.weight[i] if values.weight[i] > LEAST_WEIGHT else 0.0
+        held = math.ldexp(held, int(values.scale[i] - scale))
+        if held < math.inf:
+            values.weight[i], values.scale[i] = held, scale
+        else:  # the sample is nothing beside the earlier ones
+            x, w = 0.0, 0.0
+    update(values, i, x, w, sink.step_size)
 
 
 @inline

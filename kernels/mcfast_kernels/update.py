@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 from .jit import Array, inline
 
+LEAST_WEIGHT = 1e-300  # a C of 0 would mean that an entry has no estimate
+
 
 class Schedule(NamedTuple):
     """start / (1 + k / scale)^power at the k-th use, counting from 0."""
@@ -16,7 +18,16 @@ class Schedule(NamedTuple):
 class Values(NamedTuple):
     value: Array  # float64
     visits: Array  # int64: N
-    weight: Array  # float64: C, the sum of weights; under a step size their running mean, from 1
+    weight: Array  # float64: C, the sum of weights; under a step size their running mean
+
+
+class Ordered(NamedTuple):
+    """Prediction's `Values` under a step size, whose weights may leave the range of floats."""
+
+    value: Array
+    visits: Array
+    weight: Array
+    scale: Array  # float64: `weight` is in units of 2^scale
 
 
 @inline
@@ -28,7 +39,7 @@ def scheduled(schedule: Schedule, k: Any) -> float:
 
 
 @inline
-def update(values: Values, i: Any, x: float, w: float, step_size: Schedule) -> float:
+def update(values: Values | Ordered, i: Any, x: float, w: float, step_size: Schedule) -> float:
     """Q ← Q + α (x − wQ) / C, with x = wG. Returns the new Q.
 
     A step size that starts at 0 means sample averages: α = 1 and C ← C + w. Otherwise
@@ -37,7 +48,7 @@ def update(values: Values, i: Any, x: float, w: float, step_size: Schedule) -> f
     weight, alpha = values.weight[i], 1.0
     if step_size.start:
         alpha = scheduled(step_size, values.visits[i])
-        weight = weight + alpha * (w - weight) if alpha < 1 else w
+        weight = max(weight + alpha * (w - weight) if alpha < 1 else w, LEAST_WEIGHT)
     else:
         weight += w
     value = values.value[i]

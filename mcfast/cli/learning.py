@@ -1,7 +1,6 @@
 """The commands that evaluate, learn, solve and certify."""
 
 import contextlib
-import dataclasses
 from typing import Annotated, Any
 
 import typer
@@ -152,7 +151,7 @@ def control(
     if method is not None and method.lower() == "prediction":
         raise ValueError("prediction learns no policy; use mcfast evaluate")
     if method is None:
-        chosen: Any = dataclasses.replace(env.default_method(), **settings)
+        chosen: Any = mc.Adaptive(**settings)
     else:
         chosen = named.method(env, method, settings, gamma)
     shared = o.given(episodes=episodes, gamma=gamma, seed=seed, threads=threads)

@@ -14,7 +14,7 @@ from mcfast.envs.tabular import TabularMDP, tabular_task
 from mcfast_kernels import aggregate, moments
 from mcfast_kernels.aggregate import Law, Plan
 from mcfast_kernels.rng import Random
-from mcfast_kernels.update import Values
+from mcfast_kernels.update import Ordered
 
 MAX_EDGES = 2**21
 
@@ -33,7 +33,7 @@ class AggregateSampler(Sampler):
         return checks.MAX_EPISODES
 
     def block(
-        self, ordered: Values | None, rng: Random, episodes: int, stop: threading.Event
+        self, ordered: Ordered | None, rng: Random, episodes: int, stop: threading.Event
     ) -> Block:
         job, law = self.job, self._law
         columns = moments.PLAIN if job.weighting is None else moments.WEIGHTED

@@ -19,7 +19,7 @@ from mcfast_kernels.greedy import MIXED, Actor
 from mcfast_kernels.rng import Random
 from mcfast_kernels.simulator import World
 from mcfast_kernels.tape import mark_repeats
-from mcfast_kernels.update import Values
+from mcfast_kernels.update import Ordered
 
 STEPS_PER_ROUND, CARDS_PER_ROUND = 1.4, 5
 SHORTEST_CUT = 20  # cards; the automaton gains nothing on shorter shoes
@@ -120,7 +120,7 @@ class CasinoSampler(SimulatedSampler):
         )
 
     def block(
-        self, ordered: Values | None, rng: Random, episodes: int, stop: threading.Event
+        self, ordered: Ordered | None, rng: Random, episodes: int, stop: threading.Event
     ) -> Block:
         if not self._plain:
             block = super().block(ordered, rng, episodes, stop)

@@ -15,7 +15,7 @@ from mcfast.envs.tabular import TabularMDP
 from mcfast_kernels import compact, moments
 from mcfast_kernels.packed import KEY_BITS, LANES, ROUNDS
 from mcfast_kernels.rng import Random
-from mcfast_kernels.update import Values
+from mcfast_kernels.update import Ordered
 
 
 class Endings(NamedTuple):
@@ -62,7 +62,7 @@ class CompactSampler(Sampler):
         self.episode_cost = (1 + endings.shape.longest) / 40
 
     def block(
-        self, ordered: Values | None, rng: Random, episodes: int, stop: threading.Event
+        self, ordered: Ordered | None, rng: Random, episodes: int, stop: threading.Event
     ) -> Block:
         returns, _, shape = self._endings
         slots = shape.n_slots

@@ -192,8 +192,9 @@ def prediction_job(
 
 
 def check_covers(env: Task, needed: Array, behavior: Array) -> None:
+    missing = needed & (behavior == 0)
     checks.require(
-        ~needed | (behavior > 0),
+        ~(missing & env.likely_legal) if missing.any() else ~missing,
         lambda pair: f"the behavior never takes {env.describe(pair)}, which the target needs",
     )
 

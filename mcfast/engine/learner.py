@@ -232,6 +232,7 @@ def _new_agent(env: Task, method: methods.Control) -> online.Agent:
     q = checks.floats("initial_q", method.initial_q, (), legal.shape)
     counts = checks.floats("initial_counts", method.initial_counts, (), legal.shape)
     values.value[:] = np.where(legal, q, -np.inf).ravel()
+    checks.require(~np.isnan(values.value), lambda i: f"initial_q is nan for {env.describe(i)}")
     values.visits[:] = (legal * counts).ravel()
     if method.step_size is None:
         values.weight[:] = values.visits

@@ -13,7 +13,7 @@ from mcfast.envs.tabular import TabularMDP
 from mcfast.envs.task import Task
 from mcfast_kernels import ahead, jit, online
 from mcfast_kernels.greedy import Policy
-from mcfast_kernels.online import EPISODES, NEVER, STEPS, TRUNCATED
+from mcfast_kernels.online import EPISODES, NEVER, TRUNCATED
 from mcfast_kernels.rng import Random
 
 Traced = Iterator[tuple[Array, Array, bool]]
@@ -51,7 +51,8 @@ class OnlinePlayer:
     def trace(self, until_episodes: int) -> Traced:
         clock = self._setting.agent.clock
         truncated = clock[TRUNCATED]
-        visits = self._episode.visits[: self.play(clock[EPISODES] + 1, NEVER)].copy()
+        # An ending at the deal has no steps, and one record.
+        visits = self._episode.visits[: self.play(clock[EPISODES] + 1, NEVER) or 1].copy()
         yield visits["pair"], visits["reward"], clock[TRUNCATED] > truncated
 
 
@@ -98,16 +99,10 @@ class AheadPlayer:
         return ahead.run(*known, until_episodes, until_steps)
 
     def trace(self, until_episodes: int) -> Traced:
-        nodes, clock = self._window.nodes, self._setting.agent.clock
-        before = clock[EPISODES]
-        counted = self.play(until_episodes, clock[STEPS] + 1)
-        # Earlier windows of this call held only endings at the deal.
-        paths: list[list[int]] = [[] for _ in range(clock[EPISODES] - before - counted)]
-        for episode in range(counted):
-            paths.append([self._window.last[episode]])
-            while paths[-1][-1] != episode:
-                paths[-1].append(nodes["follows"][paths[-1][-1]])
-        for path in paths:
+        nodes = self._window.nodes
+        for episode in range(self.play(until_episodes, 0)):
+            path = [self._window.last[episode]]
+            while path[-1] != episode:
+                path.append(nodes["follows"][path[-1]])
             steps = self._world.steps[nodes["what"][path[::-1]]]
-            steps = steps[steps["pair"] < self._setting.env.legal.size]
             yield steps["pair"], steps["reward"], False

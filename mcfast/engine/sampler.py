@@ -18,7 +18,7 @@ from mcfast.schedules import step_schedule
 from mcfast_kernels import moments, returns
 from mcfast_kernels.rng import Random
 from mcfast_kernels.tape import NEW_STATE, REPEAT, Tape
-from mcfast_kernels.update import Values
+from mcfast_kernels.update import Ordered
 
 SLOW_EPISODE = 2**14  # steps; episodes this long on average can keep a kernel busy for seconds
 
@@ -37,7 +37,7 @@ class Sampler(abc.ABC):
 
     @abc.abstractmethod
     def block(
-        self, ordered: Values | None, rng: Random, episodes: int, stop: threading.Event
+        self, ordered: Ordered | None, rng: Random, episodes: int, stop: threading.Event
     ) -> Block:
         """Draw `episodes` episodes, applying a step size to `ordered` if there is one."""
 
@@ -73,6 +73,7 @@ class Played(NamedTuple):
     ratios: Array | None  # π/b for each of the tape's steps
     truncated: int
     repeats: bool = True  # False if no episode met a state twice, which saves a pass
+    masks: Array | None = None  # the legal actions that a simulator has shown so far
 
 
 class TapeSampler(Sampler):
@@ -96,7 +97,7 @@ class TapeSampler(Sampler):
         """
 
     def block(
-        self, ordered: Values | None, rng: Random, episodes: int, stop: threading.Event
+        self, ordered: Ordered | None, rng: Random, episodes: int, stop: threading.Event
     ) -> Block:
         scatter = Scatter(self.job, self.repeats, self.grouped, ordered)
         for played in self.tapes(rng, episodes, stop, ordered is not None):
@@ -107,7 +108,7 @@ class TapeSampler(Sampler):
 class Scatter:
     """Turns tapes, played or recorded, into one block of sums."""
 
-    def __init__(self, job: Job, repeats: bool, grouped: bool, ordered: Values | None) -> None:
+    def __init__(self, job: Job, repeats: bool, grouped: bool, ordered: Ordered | None) -> None:
         self._job, self._drawn, self._truncated = job, 0, 0
         slots = job.env.legal.size + 1
         self._seen = None
@@ -127,7 +128,7 @@ class Scatter:
         )
 
     def add(self, played: Played) -> None:
-        tape, ratios, truncated, repeats = played
+        tape, ratios, truncated, repeats, _ = played
         returns.accumulate(
             tape, self._seen if repeats else None, ratios, self._job.discount, self._sink
         )

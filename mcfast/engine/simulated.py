@@ -89,17 +89,23 @@ class SimulatedSampler(TapeSampler):
         self.actor = frozen_actor(job.acting)
         self._starts = start_rows(env, job.start, job.exploring) if self.chosen_starts else None
         self._record = _record_users_code if env.brings_code else simulator.record
+        # With no model, only grouped sums can show that weights are too wild for an error bar.
+        self.grouped = job.behavior is not None
         # Where illegal actions are unknown, π/b is found in play and not fixed in advance.
-        self.grouped = job.behavior is not None and env.discovers
-        self._target = as_policy(job.policy) if self.grouped and job.policy is not None else None
+        finds_ratios = self.grouped and env.discovers
+        self._target = as_policy(job.policy) if finds_ratios and job.policy is not None else None
         self.episode_cost = STEP_COST * self.mean_length()
 
     def mean_length(self) -> float:
-        """From a few episodes on a fixed stream, which only size the blocks."""
+        """From a few episodes, which only size the blocks."""
+        return self.pilot(PILOT_EPISODES, TAPE_STEPS)[0]
+
+    def pilot(self, episodes: int, steps: int) -> tuple[float, Array]:
+        """Play up to either bound on a fixed stream. Returns the mean length and the masks met."""
         world = self.new_world()._replace(masks=self.env.masks.copy(), lenient=True)
-        tape, rng = new_tape(world), Streams(0, used=2**40).take()
-        waiting = self.record(world, rng, tape, PILOT_EPISODES)[0]
-        return int(tape.ends[0]) / (PILOT_EPISODES - waiting)
+        tape, rng = new_tape(world, steps), Streams(0, used=2**40).take()
+        waiting = self.record(world, rng, tape, episodes, steps)[0]
+        return int(tape.ends[0]) / (episodes - waiting), world.masks
 
     def new_world(self) -> World:
         cap = self.job.limit or self.env.longest
@@ -124,7 +130,7 @@ class SimulatedSampler(TapeSampler):
                     "steps; if it should be cut, give the simulator max_steps"
                 )
             written = tape._replace(steps=tape.steps[: tape.ends[0]])
-            yield Played(written, self._ratios(world, written), cut, repeats)
+            yield Played(written, self._ratios(world, written), cut, repeats, world.masks)
 
     def _ratios(self, world: World, tape: Tape) -> Any:
         if self.job.behavior is None:

@@ -8,11 +8,11 @@ import numpy as np
 from mcfast import checks
 from mcfast.checks import Array
 from mcfast.engine.arrays import divide
-from mcfast.engine.job import Job
+from mcfast.engine.job import NORMALIZED, Job
 from mcfast.envs.task import Task
 from mcfast_kernels import moments
 from mcfast_kernels.moments import CENTRE, DD, KD, KK, KW, SCALE, W4, WD, WW, D, N, W
-from mcfast_kernels.update import Values
+from mcfast_kernels.update import Ordered, Values
 
 # A ratio estimate's error bar rests on a large-sample argument, which fails below this.
 MIN_EFFECTIVE_SAMPLE = 30
@@ -59,7 +59,7 @@ class Tables:
     """
 
     sums: Array
-    ordered: Values | None = None
+    ordered: Ordered | None = None
     episodes: int = 0
     steps: int = 0
     truncated: int = 0
@@ -67,7 +67,11 @@ class Tables:
     @classmethod
     def empty(cls, job: Job) -> "Tables":
         size = Layout(job.env).size
-        ordered = None if job.step_size is None else new_values(size, job.step_size)
+        ordered = None
+        if job.step_size is not None:
+            ordered = Ordered(*new_values(size, job.step_size), np.zeros(size))
+            if job.weighting in NORMALIZED:  # a start of 1 would swamp small weights for ever
+                ordered.weight[:] = 0
         return cls(np.zeros((size + 1, moments.TOTAL)), ordered)
 
     def add(self, job: Job, block: Block) -> None:
@@ -136,7 +140,8 @@ class Tables:
             N, CENTRE, W, D, DD, WW, WD, KK, KW, KD
         )
         size = self.effective_sizes()
-        plain_mean = (w == n) & (ww == n)
+        # A few equal returns don't show that all are equal.
+        plain_mean = (w == n) & (ww == n) & (self.residual_squares() > 0)
         valid = size >= np.where(plain_mean, 2, MIN_EFFECTIVE_SAMPLE)
         with np.errstate(all="ignore"):
             if normalized:

@@ -15,12 +15,14 @@ from mcfast import checks
 from mcfast.checks import Array
 from mcfast.engine.streams import Streams
 from mcfast.envs.task import Task, check_size
+from mcfast.policies import uniform
 from mcfast_kernels import jit, simulator
 from mcfast_kernels.greedy import Actor
 from mcfast_kernels.online import ANY
 from mcfast_kernels.rng import Random
 
 MAX_STEPS = 10**7  # in one episode, which cannot be interrupted
+TRIAL_STEPS = 2**20  # of uniform play, to find illegal actions
 Function = Callable[..., Any]
 
 _probe = jit.uncached(simulator.probe.py_func)  # type: ignore[attr-defined]
@@ -98,9 +100,23 @@ class Simulator(Task):
         self.masks = np.zeros(n_states, np.int64)
         if reset_to is not None:
             _probe(self.new_game(True), n_actions, Streams(0).take(), self.masks)
-            self.legal = self.masks[:, None] >> np.minimum(np.arange(n_actions), 63) & 1 > 0
+            self.legal = self.allowed_by(self.masks)
             if not self.legal.any():
                 raise ValueError("reset_to ended the episode at once in every row")
+
+    def allowed_by(self, masks: Array) -> Array:
+        return masks[:, None] >> np.minimum(np.arange(self.n_actions), 63) & 1 > 0
+
+    @functools.cached_property
+    def likely_legal(self) -> Array:
+        if not self.discovers:
+            return self.legal
+        from mcfast.engine.job import Job
+        from mcfast.engine.simulated import SimulatedSampler
+
+        sampler = SimulatedSampler(Job(self, uniform(self), limit=self.max_steps))
+        masks = sampler.pilot(TRIAL_STEPS, TRIAL_STEPS)[1]
+        return self.allowed_by(np.where(masks, masks, -1))
 
     def new_game(self, chosen_starts: bool) -> Any:
         """Hidden state for one thread, of a type that the kernels can `reset` and `step`."""
@@ -108,7 +124,7 @@ class Simulator(Task):
             raise ValueError(
                 f"{self.name} was loaded from a file, which holds no code; build it again to play"
             )
-        return _game_type(*self._functions)(self._hidden.copy())
+        return _game_type(*self._functions, self.forks)(self._hidden.copy())
 
     def warm_up(self, world: simulator.World, actor: Actor, rng: Random) -> None:
         """Bring a new game to where a typical episode begins."""
@@ -205,11 +221,10 @@ def _compiled(name: str, function: Function, arguments: tuple[Any, ...]) -> Any:
 
 
 @functools.cache
-def _game_type(reset: Any, step: Any, reset_to: Any) -> type:
+def _game_type(reset: Any, step: Any, reset_to: Any, forks: bool) -> type:
     # Numba tells tuple types apart by name.
     kind = collections.namedtuple(f"Game{uuid.uuid4().hex}", "hidden")  # type: ignore[misc]
     start_at = reset_to or numba.njit(lambda hidden, row, rng: (0, 0, 0.0, True))
-    forks = len(step.nopython_signatures[0].return_type) == 5
 
     @simulator.resets.body(kind)
     def begin(game: Any, row: int, rng: Random) -> Any:

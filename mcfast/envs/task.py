@@ -70,6 +70,11 @@ class Task:
         """Which states have a legal action."""
         return np.asarray(self.legal.any(axis=1))
 
+    @property
+    def likely_legal(self) -> Array:
+        """`legal`, less any actions that a short trial shows it to allow wrongly."""
+        return self.legal
+
     def __contains__(self, label: Any) -> bool:
         return label in self._rows
 
@@ -131,12 +136,6 @@ class Task:
 
     def _identity(self) -> list[Any]:
         return [self.legal, _texts(self.states), self.max_steps, self.name]
-
-    def default_method(self) -> Any:
-        """What `control` uses when it is given no method."""
-        from mcfast.methods import Adaptive
-
-        return Adaptive()
 
 
 def checked_task(env: Any) -> Task:

@@ -1,5 +1,6 @@
 """Episodes as a DataFrame, from mcfast's own players or from a Gymnasium environment."""
 
+import itertools
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mcfast import checks, methods
+from mcfast import checks, extras, methods
 from mcfast.checks import Array
+from mcfast.engine.arrays import divide
 from mcfast.engine.choose import player_for
 from mcfast.engine.streams import SeedLike, Streams, resolve_seed
 from mcfast.envs.simulator import Simulator
@@ -47,15 +49,20 @@ def play(
     discount = 1.0 if gamma is None else gamma
     if isinstance(policy, methods.Control):
         learner = learner_for(env, policy, discount, start, chosen)
-        return _frame(env, (_episode(env, *traced) for traced in learner.trace(total)), None)
+        return _frame(env, _joined(_episode(*traced) for traced in learner.trace(total)), None)
     if gamma is not None and not isinstance(env, Simulator):
         raise ValueError("gamma does not change the episodes of a fixed policy")
     job = methods.Prediction(policy, start=start).job(env, discount)
     tapes = player_for(job).tapes(Streams(chosen).take(), total, threading.Event(), True)
-    return _frame(env, (_unwind(played.tape) for played in tapes), job.policy)
+    first, table = next(tapes), job.acting
+    steps = _joined(_unwind(played.tape) for played in itertools.chain([first], tapes))
+    if isinstance(env, Simulator) and first.masks is not None:  # which play has filled in by now
+        table = table * env.allowed_by(first.masks)
+        table = divide(table, table.sum(axis=1, keepdims=True))
+    return _frame(env, steps, table)
 
 
-def _episode(env: Task, pairs: Array, rewards: Array, cut: bool) -> Steps:
+def _episode(pairs: Array, rewards: Array, cut: bool) -> Steps:
     last = np.arange(len(pairs)) == len(pairs) - 1
     return pairs, rewards, last, last & cut
 
@@ -66,12 +73,17 @@ def _unwind(tape: Any) -> Steps:
     return steps["pair"], steps["reward"], tags & LAST > 0, tags & CUT > 0
 
 
-def _frame(env: Task, pieces: Iterator[Steps], policy: Array | None) -> pd.DataFrame:
+def _joined(pieces: Iterator[Steps]) -> Steps:
     kept, count = [], 0
     for piece in pieces:
         kept.append(piece)
         count = checks.whole("the steps to hand out", count + len(piece[0]), 0, MAX_ROWS)
     pair, reward, last, cut = map(np.concatenate, zip(*kept, strict=True))
+    return pair, reward, last, cut
+
+
+def _frame(env: Task, steps: Steps, policy: Array | None) -> pd.DataFrame:
+    pair, reward, last, cut = steps
     state, action = np.divmod(pair.astype(np.int64), env.n_actions)
     undecided = state == env.n_states
     if undecided.any() or not isinstance(env.states, range):
@@ -104,9 +116,9 @@ def record(
             which is asked once per distinct observation. Numbered observations can index an array.
         max_steps: Cut an episode here if the environment has not.
     """
-    from gymnasium import Env, spaces
-
-    if not isinstance(env, Env):
+    gym = extras.require("gymnasium", "gymnasium")
+    spaces = gym.spaces
+    if not isinstance(env, gym.Env):
         raise TypeError(f"env must be a Gymnasium environment, not {env!r}; for tasks use mc.play")
     if not isinstance(env.action_space, spaces.Discrete) or env.action_space.start != 0:
         raise ValueError(f"actions must be numbered from 0, not {env.action_space}")

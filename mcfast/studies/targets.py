@@ -59,7 +59,7 @@ def prediction_target(job: Job, reference: Any) -> Target:
     env, name = job.env, "the policy's values"
     unmeasured = dict.fromkeys(OF_CONTROL, "prediction learns no policy")
     if not isinstance(env, TabularMDP):
-        pairs = env.legal if job.exploring is not None else job.acting > 0
+        pairs = env.legal if job.exploring is not None else (job.acting > 0) & env.likely_legal
         if reference is None:
             unmeasured |= dict.fromkeys([*VALUE_ERRORS, "return_error"], NO_REFERENCE)
             return _without_values(env, np.nan, pairs, unmeasured)
@@ -110,7 +110,7 @@ def model_free_target(env: Task, method: methods.Control, gamma: float, referenc
     unmeasured = _not_of_control(epsilon) | {"regret": NO_MODEL}
     if reference is None:
         unmeasured |= dict.fromkeys([*VALUE_ERRORS, *OF_ACTIONS], NO_REFERENCE)
-        return _without_values(env, np.nan, env.legal, unmeasured)
+        return _without_values(env, np.nan, env.likely_legal, unmeasured)
     _check_reference(env, gamma, reference)
     if hasattr(reference, "job") or not getattr(reference, "optimal", True):
         raise ValueError("control needs a reference from control, or an optimum from solve")
