@@ -98,3 +98,15 @@ def unit_sums(sums: Array, where: Callable[[int], str]) -> Array:
         lambda i: f"the probabilities of {where(i)} sum to {sums.flat[i]:.10g}, not 1",
     )
     return np.where(off > 1e-12, sums, 1.0)
+
+
+def distinct(
+    pairs: Iterable[tuple[str, Any]], complaint: Callable[[str], str] = "{!r} is given twice".format
+) -> dict[str, Any]:
+    """A dict, in which a later value may not silently replace an earlier one."""
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(complaint(key))
+        found[key] = value
+    return found

@@ -6,7 +6,7 @@ import inspect
 import json
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -183,7 +183,7 @@ def is_chart(path: str | Path) -> bool:
 
 def _json(source: object, text: str | bytes) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=distinct)
+        return json.loads(text, object_pairs_hook=checks.distinct)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{source} is not valid JSON: {error}") from None
 
@@ -262,14 +262,4 @@ def _slug(name: str) -> str:
 
 
 def _keys(options: dict[str, Any] | None) -> dict[str, Any]:
-    return distinct((key.strip().replace("-", "_"), x) for key, x in (options or {}).items())
-
-
-def distinct(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """A dict, in which a later value may not silently replace an earlier one."""
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"{key!r} is given twice")
-        found[key] = value
-    return found
+    return checks.distinct((key.strip().replace("-", "_"), x) for key, x in (options or {}).items())

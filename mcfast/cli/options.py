@@ -84,13 +84,13 @@ def progress(sampler: str | None) -> bool | None:
 
 
 def pairs(items: list[str]) -> dict[str, Any]:
-    from mcfast import named
+    from mcfast import checks, named
 
     split = [item.partition("=") for item in items]
     for key, equals, _ in split:
         if not equals:
             raise ValueError(f"{key!r} must be written KEY=VALUE")
-    return named.distinct((key.strip(), named.literal(text)) for key, _, text in split)
+    return checks.distinct((key.strip(), named.literal(text)) for key, _, text in split)
 
 
 def decay(text: str | None) -> Any:

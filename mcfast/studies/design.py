@@ -100,12 +100,9 @@ def _axis(key: str, values: Iterable[Any]) -> dict[str, Any]:
 
 
 def _distinct(what: str, items: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    named: dict[str, Any] = {}
-    for name, item in items:
-        if name in named:
-            raise ValueError(f"two {what} are both called {name}; name them in a dict")
-        named[name] = item
-    return named
+    return checks.distinct(
+        items, lambda name: f"two {what} are both called {name}; name them in a dict"
+    )
 
 
 def named_methods(methods: Any) -> dict[str, Control | Prediction]:
