@@ -10,8 +10,8 @@ import numpy as np
 
 from mcfast.checks import Array
 from mcfast.engine.job import Job
-from mcfast.engine.sampler import SLOW_EPISODE, Played, TapeSampler
-from mcfast.engine.streams import Streams
+from mcfast.engine.sampler import PILOT_EPISODES, SLOW_EPISODE, Played, TapeSampler
+from mcfast.engine.streams import pilot_stream
 from mcfast.engine.tabular import (
     folded_rows,
     new_cursor,
@@ -26,7 +26,6 @@ from mcfast_kernels.tape import LAST, Tape
 
 LANES = 32
 STEPS_PER_CALL = 2**17  # keeps a tape within the processor's cache
-PILOT_EPISODES = 16
 
 
 class LaneSampler(TapeSampler):
@@ -42,7 +41,7 @@ class LaneSampler(TapeSampler):
 
     def _mean_length(self) -> float:
         """From a few episodes on a fixed stream, which only size the blocks."""
-        rng, steps, endings = Random(_pilot_stream().state.copy()), 0, 0
+        rng, steps, endings = pilot_stream(), 0, 0
         for played in self._play(self._scalar(1), rng, PILOT_EPISODES, 1, 64):
             tags = played.tape.tags[0, : played.tape.ends[0]]
             steps, endings = steps + len(tags), endings + int(np.count_nonzero(tags & LAST))
@@ -104,8 +103,3 @@ def _longer(tape: Tape, filled: Array) -> Tape:
     for lane, count in enumerate(filled.clip(0)):
         tags[lane, :count] = tape.tags[lane, :count]
     return tape._replace(tags=tags)
-
-
-@functools.cache
-def _pilot_stream() -> Random:
-    return Streams(0, used=2**40).take()

@@ -20,6 +20,7 @@ from mcfast_kernels.rng import Random
 from mcfast_kernels.tape import NEW_STATE, REPEAT, Tape
 from mcfast_kernels.update import Ordered
 
+PILOT_EPISODES = 16  # to find an episode's mean length
 SLOW_EPISODE = 2**14  # steps; episodes this long on average can keep a kernel busy for seconds
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from mcfast.checks import Array
 from mcfast.engine.greedy import as_policy
 from mcfast.engine.job import Job
-from mcfast.engine.sampler import Played, TapeSampler
+from mcfast.engine.sampler import PILOT_EPISODES, Played, TapeSampler
 from mcfast.engine.starts import start_rows
-from mcfast.engine.streams import Streams
+from mcfast.engine.streams import pilot_stream
 from mcfast.envs.simulator import MAX_STEPS, Simulator
 from mcfast.envs.task import Task
 from mcfast_kernels import jit, simulator
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 TAPE_STEPS = 2**15  # keeps a tape within the processor's second-level cache
 GROUP_STEPS = 2**10  # room to finish a group of correlated episodes
-PILOT_EPISODES = 16
 STEP_COST = 4  # of a simulated step, in steps of a tabular task
 
 _record_users_code = jit.uncached(simulator.record.py_func)  # type: ignore[attr-defined]
@@ -103,7 +102,7 @@ class SimulatedSampler(TapeSampler):
     def pilot(self, episodes: int, steps: int) -> tuple[float, Array]:
         """Play up to either bound on a fixed stream. Returns the mean length and the masks met."""
         world = self.new_world()._replace(masks=self.env.masks.copy(), lenient=True)
-        tape, rng = new_tape(world, steps), Streams(0, used=2**40).take()
+        tape, rng = new_tape(world, steps), pilot_stream()
         waiting = self.record(world, rng, tape, episodes, steps)[0]
         return int(tape.ends[0]) / (episodes - waiting), world.masks
 

@@ -1,5 +1,6 @@
 """From a user's seed to numbered, independent random streams."""
 
+import functools
 import numbers
 import secrets
 
@@ -40,3 +41,13 @@ class Streams:
         rng.seed(state, self.key, self.used)
         self.used += 1
         return rng.Random(state)
+
+
+def pilot_stream() -> rng.Random:
+    """The same stream every time, for trials that no estimate counts."""
+    return rng.Random(_pilot().state.copy())
+
+
+@functools.cache
+def _pilot() -> rng.Random:
+    return Streams(0, used=2**40).take()

@@ -139,13 +139,13 @@ class Tables:
         n, centre, w, d, dd, ww, wd, kk, kw, kd = self._columns(
             N, CENTRE, W, D, DD, WW, WD, KK, KW, KD
         )
-        size = self.effective_sizes()
+        size, residual = self.effective_sizes(), self.residual_squares()
         # A few equal returns don't show that all are equal.
-        plain_mean = (w == n) & (ww == n) & (self.residual_squares() > 0)
+        plain_mean = (w == n) & (ww == n) & (residual > 0)
         valid = size >= np.where(plain_mean, 2, MIN_EFFECTIVE_SAMPLE)
         with np.errstate(all="ignore"):
             if normalized:
-                variance = self.residual_squares() / (w * w)
+                variance = residual / (w * w)
             else:
                 # A group's residual is d + centre·(w − k) − shift·k, for its k samples.
                 kk, kw, kd, size = kk + n, kw + w, kd + d, n * n / (kk + n)
