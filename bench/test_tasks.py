@@ -19,6 +19,10 @@ TASKS = {
     "100 successors": (lambda: mc.RandomMDP(200, successors=100), None),
     "episodes of 2 steps": (lambda: mc.RandomMDP(100, end=0.5), None),
     "episodes of 1e5 steps": (lambda: mc.RandomMDP(100, end=1e-5), None),
+    "random walk": (mc.RandomWalk, None),
+    "infinite variance": (mc.InfiniteVariance, None),
+    "loop": (mc.Loop, None),
+    "windy cliff": (mc.WindyCliff, None),
     "racetrack": (lambda: mc.Racetrack(max_steps=1000), None),
 }
 
