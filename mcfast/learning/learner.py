@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mcfast.envs.policies import as_table
 from mcfast.envs.simulator import Simulator
 from mcfast.envs.tabular import TabularMDP
 from mcfast.learning import users_rules
 from mcfast.learning.agents import InitialTables
+from mcfast.learning.batches import Batches
 from mcfast.learning.cap import is_endless
 from mcfast.learning.engine import (
     EpisodeGroup,
@@ -22,19 +22,20 @@ from mcfast.learning.engine import (
     step_sizes,
     world_for,
 )
-from mcfast.learning.group import Estimates, Pace, Problem, RunGroup, Setup, slice_size
+from mcfast.learning.group import Estimates, Pace, Problem, RunGroup, Setup
 from mcfast.sampling.choose import sampler_for
+from mcfast.sampling.histogram import has_batch_player
 from mcfast.sampling.job import Job, start_row
 from mcfast.sampling.sampler import Sampler
+from mcfast.sampling.tables import PairSums
 from mcfast.support.checks import Array
 from mcfast.support.functions import UserFunction
 from mcfast.support.schedules import schedule
-from mcfast.support.seeds import RunSeeds
+from mcfast.support.seeds import RunSeeds, Streams
 from mcfast_kernels.base.callback import Bound, Callback
-from mcfast_kernels.base.jit import Repeated, is_outside_kernels, uncached_copy
-from mcfast_kernels.learn import batches, simulated
+from mcfast_kernels.base.jit import is_outside_kernels
+from mcfast_kernels.learn import simulated
 from mcfast_kernels.learn.engine import NEVER, Engine, Interval, Settings
-from mcfast_kernels.policy.greedy import Policy
 from mcfast_kernels.policy.rules import EpsilonSoft, ShownTables, chance_writers, choose_by_rule
 from mcfast_kernels.returns.recursion import Discount
 
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
 GROWTH = 1 / 16  # an automatic batch's share of the episodes so far
 REFRESH = 1_000  # the fewest episodes between automatic copies of the target
 SETTLED_VISITS = 100  # episodes for each pair, after which averages seldom change the policy
+SMALL_SETUP_STEPS = 2**10
 LARGE_BATCH = 4096  # smaller fixed batches are not worth a sampler
 BATCH_SETUP_STEPS = 2**13  # the kernel plays so many while a sampler is set up, on a small task
 SETUP_STEPS_PER_OUTCOME = 1 / 4  # and so many more for each outcome of its model
@@ -88,6 +90,26 @@ class ControlSetup(Setup):
     def start_cells(self) -> Array:
         return start_cells(self.problem.env, self.start, self.exploring)
 
+    @functools.cached_property
+    def job(self) -> Job:
+        """That of a batch, with blanks for its policies."""
+        blank, weighting = np.zeros(self.problem.env.legal.shape), None
+        if self.acting.off_policy:
+            weighting = "weighted-discounting-aware" if self.endless else "weighted"
+        return Job(
+            self.problem.env,
+            blank,
+            behavior=blank if weighting else None,
+            weighting=weighting,
+            gamma=self.problem.gamma,
+            visits=self.method.visits,
+            start=self.start,
+            exploring=self.exploring,
+            limit=self.limit,
+            sampler=self.method.sampler,
+            voids_cut=self.settings.discount.voids_cut,
+        )
+
     def steps_before_batches(self, rule: Any) -> int:
         """The kernel learns for this many steps, and then a sampler takes over."""
         env, method, settings = self.problem.env, self.method, self.settings
@@ -109,7 +131,8 @@ class ControlSetup(Setup):
         if method.batch != "auto":
             return 0 if int(method.batch) >= LARGE_BATCH else NEVER
         size = len(env.model.next) if isinstance(env, TabularMDP) else env.legal.size
-        return int((BATCH_SETUP_STEPS + size * SETUP_STEPS_PER_OUTCOME) / GROWTH)
+        fixed = SMALL_SETUP_STEPS if has_batch_player(self.job) else BATCH_SETUP_STEPS
+        return int((fixed + size * SETUP_STEPS_PER_OUTCOME) / GROWTH)
 
     def new_group(self, seeds: RunSeeds) -> RunGroup:
         return ControlGroup(self, seeds)
@@ -132,7 +155,6 @@ class ControlGroup(EpisodeGroup):
             for values in (agent.shown, agent.values)
         )
         bound: dict[str, Bound] = {}
-        freeze = batches.freeze
         self._rule: Any = EpsilonSoft(agent.acting, agent.legal)
         if isinstance(acting.rule, UserFunction):
             self._rule = bound["rule"] = users_rules.acting_rule(acting.rule, shown)
@@ -140,7 +162,6 @@ class ControlGroup(EpisodeGroup):
             self._rule = acting.rule(shown)
             outside = is_outside_kernels(type(self._rule))
             bound["rule"] = Bound(choose_by_rule, self._rule, users_rules.RULE_ARGUMENTS, outside)
-            freeze = uncached_copy(freeze) if outside else freeze
         if isinstance(acting.starts, UserFunction):
             bound["starts"] = users_rules.starting_rule(acting.starts, live)
         if isinstance(method.step_size, UserFunction):
@@ -171,7 +192,6 @@ class ControlGroup(EpisodeGroup):
         super().__init__(env.for_learning(), seeds, engine, list(bound.values()), chosen_state)
         self._batches_from = setup.steps_before_batches(self._rule)
         self._sampler: Sampler | None = None
-        self._freeze, self._absorb = Repeated(freeze), Repeated(batches.absorb)
         agent.clocks["refresh_at"] = setup.settings.refresh.least
         if setup.waits or not self._batches_from:
             agent.clocks["improve_at"] = setup.settings.batch.least
@@ -188,65 +208,34 @@ class ControlGroup(EpisodeGroup):
             self._turn_to_batches(behind & (self.episodes == look))
             if not finished:
                 return False
-        for run in np.flatnonzero(clocks["batches"]).tolist():
-            while episodes := self._next_batch(run, until, whole_batches):
-                self._play_batch(run, episodes, pace)
-                if pace.should_pause():
-                    return False
-        return True
+        if not clocks["batches"].any():
+            return True
+        return self._batches.advance(until * clocks["batches"], whole_batches, pace, self._sample)
 
     def _turn_to_batches(self, looked_at: Array) -> None:
         clocks = self.agent.clocks
-        for run in np.flatnonzero(looked_at & (clocks["steps"] >= self._batches_from)).tolist():
-            clock = clocks[run]
-            clock["batches"], clock["improve_at"] = True, int(clock["episodes"] * (1 + GROWTH))
-            if self._setup.acting.refresh == "auto":  # so that both fall due together
-                clock["improve_at"] = clock["refresh_at"]
-            if self.engine.settings.target_acts:
-                clock["frozen_at"] = clock["episodes"]
+        turns = looked_at & (clocks["steps"] >= self._batches_from)
+        due = (clocks["episodes"][turns] * (1 + GROWTH)).astype(np.int64)
+        if self._setup.acting.refresh == "auto":  # so that both fall due together
+            due = clocks["refresh_at"][turns]
+        clocks["batches"][turns], clocks["improve_at"][turns] = True, due
+        if self.engine.settings.target_acts:
+            clocks["frozen_at"][turns] = clocks["episodes"][turns]
 
-    def _next_batch(self, run: int, until: int, whole: bool) -> int:
-        """How many episodes it has."""
-        clock = self.agent.clocks[run]
-        played, end = int(clock["episodes"]), int(min(clock["improve_at"], clock["refresh_at"]))
-        if self._setup.method.sampler != "aggregate":
-            end = min(end, played + slice_size(self.env, played, int(clock["steps"])))
-        return max(0, min(end, until) - played) * (end <= until or not whole)
+    @functools.cached_property
+    def _batches(self) -> Batches:
+        return Batches(self.engine, self._rule, self._setup.job)
 
-    def _play_batch(self, run: int, episodes: int, pace: Pace) -> None:
-        clock, job = self.agent.clocks[run], self._frozen_job(run)
+    def _sample(self, run: int, episodes: int, streams: Streams, pace: Pace) -> PairSums:
+        clock, job = self.agent.clocks[run], self._batches.frozen_job(self.env)
         if self._sampler is None or not clock["episodes"]:
             self._sampler = sampler_for(job)
         if clock["episodes"]:
             self._sampler = self._sampler.for_job(job, clock["steps"] / clock["episodes"])
-        streams = self.streams(run)
         sums = self._sampler.pair_sums(episodes, streams, pace.threads(), pace.report)
         if isinstance(self.env, Simulator) and self.env.discovers:
             simulated.narrow(self.agent, self.env.masks)
-        self._absorb(self.agent, self.engine.settings, run, sums, episodes, streams.used)
-
-    def _frozen_job(self, run: int) -> Job:
-        setup, engine, env = self._setup, self.engine, self.env
-        played = policy = np.zeros(env.legal.shape)
-        self._freeze(self._rule, self.agent, engine.settings, engine.queue.lanes, run, played)
-        weighting = None
-        if setup.acting.off_policy:
-            rows = slice(run * (env.n_states + 1), (run + 1) * (env.n_states + 1) - 1)
-            policy = as_table(Policy(self.agent.target.best[rows], self.agent.target.mixed[rows]))
-            weighting = "weighted-discounting-aware" if setup.endless else "weighted"
-        return Job(
-            env,
-            policy,
-            behavior=played if weighting else None,
-            weighting=weighting,
-            gamma=setup.problem.gamma,
-            visits=setup.method.visits,
-            start=setup.start,
-            exploring=setup.exploring,
-            limit=setup.limit,
-            sampler=setup.method.sampler,
-            voids_cut=engine.settings.discount.voids_cut,
-        )
+        return sums
 
     def trace(self, episodes: int) -> Iterator[tuple[Array, Array, bool]]:
         if self._batches_from != NEVER:

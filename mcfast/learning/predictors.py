@@ -8,6 +8,7 @@ import numpy as np
 
 from mcfast.envs.tabular import TabularMDP
 from mcfast.learning.agents import no_stale_rows
+from mcfast.learning.batches import Batches, slice_steps
 from mcfast.learning.engine import (
     EpisodeGroup,
     estimates_of,
@@ -29,19 +30,19 @@ from mcfast.learning.group import (
     RunGroup,
     Setup,
     Snapshot,
-    slice_size,
     with_spare_row,
 )
 from mcfast.prediction.predictor import Predictor
 from mcfast.sampling.choose import sampler_for
+from mcfast.sampling.histogram import has_batch_player
 from mcfast.sampling.job import NORMALIZED, Job
 from mcfast.sampling.sampler import Sampler
-from mcfast.sampling.tables import Layout, Tables, initial_values
+from mcfast.sampling.tables import Layout, PairSums, Tables, initial_values
 from mcfast.support.checks import Array
 from mcfast.support.schedules import schedule
-from mcfast.support.seeds import RunSeeds
+from mcfast.support.seeds import RunSeeds, Streams
 from mcfast_kernels.base.callback import Callback
-from mcfast_kernels.learn.batches import average_in, book_batch
+from mcfast_kernels.learn.batches import average_in, slice_size
 from mcfast_kernels.learn.engine import NEVER, Engine, Interval, Settings
 from mcfast_kernels.learn.measure import pool_actions
 from mcfast_kernels.learn.monte_carlo import PlainPrediction, WeightedPrediction
@@ -49,6 +50,7 @@ from mcfast_kernels.learn.temporal_difference import NextState
 from mcfast_kernels.policy.agent import Agent
 from mcfast_kernels.policy.greedy import Policy
 from mcfast_kernels.policy.lanes import MAX_LANES
+from mcfast_kernels.policy.rules import EpsilonSoft
 from mcfast_kernels.returns.update import Values
 
 SAMPLER_STEPS = 2**11  # a sampler is the quicker from so many steps on, for a small table
@@ -136,6 +138,9 @@ class PredictionGroup(EpisodeGroup):
             step_sizes=step_sizes(job.step_size),
         )
         super().__init__(job.env.for_learning(), seeds, engine, [], job.start is not None)
+        self._sampler_steps = SAMPLER_STEPS + 4 * job.env.legal.size
+        if not self._keeps_v and has_batch_player(job):
+            self._sampler_steps = job.env.legal.size
 
     def _values(self, size: int) -> Values:
         values = initial_values(self._setup.job, size)
@@ -147,20 +152,16 @@ class PredictionGroup(EpisodeGroup):
         if self._averages:
             # Each run settles how to play a stretch as it begins it, and keeps to that.
             steps_left = (until - self.episodes) * (clocks["steps"] + 1.0) / (self.episodes + 1)
-            long = steps_left >= SAMPLER_STEPS + 4 * job.env.legal.size
+            long = steps_left >= self._sampler_steps
             begins = ~self._under_way & (long if whole_batches else steps_left > 0)
             clocks["batches"][begins], self._under_way[begins] = long[begins], True
             goals *= self._under_way & ~clocks["batches"]
         if not self.play_episodes(goals, pace):
             return False
-        for run in np.flatnonzero(self._under_way & clocks["batches"]).tolist():
-            while left := until - int(self.episodes[run]):
-                most = slice_size(job.env, until - left, int(clocks["steps"][run]))
-                if whole_batches and most > left:
-                    break
-                self._sample(run, min(left, most), pace)
-                if pace.should_pause():
-                    return False
+        if (sampled := self._under_way & clocks["batches"]).any() and not self._batches.advance(
+            until * sampled, whole_batches, pace, self._sample
+        ):
+            return False
         self._under_way &= whole_batches
         if job.limit.steps is None and clocks["truncated"].any():
             raise ValueError(
@@ -169,28 +170,32 @@ class PredictionGroup(EpisodeGroup):
             )
         return True
 
-    def _sample(self, run: int, episodes: int, pace: Pace) -> None:
-        job, streams = self._setup.job, self.streams(run)
-        pairs, sampler = job.env.legal.size, self._setup.sampler
-        sums: Any
-        if self._keeps_v:
-            sums = Tables.empty(job)
-            sampler.sample(sums, episodes, streams, pace.threads(), pace.report)
-            counts, returns = sums.counts(), sums.return_sums()
-            weights = sums.weight_sums() if job.normalized else 1.0 * counts
-            for values, first, entries in (
-                (self._v, run * (job.env.n_states + 1), slice(pairs + 1, -2)),
-                (self._mean_returns, run, slice(-1, None)),
-            ):
-                average_in(values, first, counts[entries], returns[entries], weights[entries])
-            earned = returns[-1]
-        else:
-            sums = sampler.pair_sums(episodes, streams, pace.threads(), pace.report)
-            counts, returns, weights, earned = sums.counts, sums.returns, sums.weights, sums.earned
-        first = run * self.agent.legal.mask.size
-        average_in(self.agent.values, first, counts[:pairs], returns[:pairs], weights[:pairs])
-        book_batch(
-            self.agent.clocks, run, episodes, sums.steps, sums.truncated, earned, streams.used
+    @functools.cached_property
+    def _batches(self) -> Batches:
+        rule = EpsilonSoft(self.agent.acting, self.agent.legal)
+        return Batches(self.engine, rule, self._setup.job, in_kernel=not self._keeps_v)
+
+    def _sample(self, run: int, episodes: int, streams: Streams, pace: Pace) -> PairSums:
+        """Returns the sums for Q, having taken those for V and the mean return."""
+        job, sampler = self._setup.job, self._setup.sampler
+        if not self._keeps_v:
+            return sampler.pair_sums(episodes, streams, pace.threads(), pace.report)
+        tables, pairs = Tables.empty(job), job.env.legal.size
+        sampler.sample(tables, episodes, streams, pace.threads(), pace.report)
+        counts, returns = tables.counts(), tables.return_sums()
+        weights = tables.weight_sums() if job.normalized else 1.0 * counts
+        for values, first, entries in (
+            (self._v, run * (job.env.n_states + 1), slice(pairs + 1, -2)),
+            (self._mean_returns, run, slice(-1, None)),
+        ):
+            average_in(values, first, counts[entries], returns[entries], weights[entries])
+        return PairSums(
+            counts[:pairs],
+            returns[:pairs],
+            weights[:pairs],
+            tables.steps,
+            tables.truncated,
+            returns[-1],
         )
 
     def estimates(self) -> Estimates:
@@ -256,8 +261,7 @@ class SampledRun(RunGroup):
     def advance(self, until: int, pace: Pace, whole_batches: bool = False) -> bool:
         predictor = self._predictor
         while left := until - predictor.episodes:
-            most = slice_size(self._job.env, predictor.episodes, predictor.tables.steps)
-            most = NEVER if self._job.sampler == "aggregate" else most
+            most = slice_size(slice_steps(self._job), predictor.episodes, predictor.tables.steps)
             if whole_batches and most > left:
                 break
             predictor.advance(min(left, most), pace.threads(), pace.report)

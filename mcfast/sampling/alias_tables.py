@@ -107,7 +107,7 @@ class PolicyTables:
             env, earlier = self._env, self._earlier_packed
             plan, row_bits = self._plan_from(earlier), packed_row_bits(env)
             assert row_bits is not None
-            start_width = 1 << int(plan.first[-1] - plan.first[-2] - 1).bit_length()
+            start_width = packed_alias.start_width(plan)
             size, widest = (env.n_states << row_bits) + start_width, max(start_width, 1 << row_bits)
             cells, rest = np.zeros((size, 2), np.uint32), np.empty(size, np.uint64)
             if earlier is not None:

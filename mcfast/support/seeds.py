@@ -12,6 +12,7 @@ from mcfast_kernels.base import rng
 
 Seed = int | np.random.SeedSequence
 SeedLike = Seed | np.random.Generator | None
+KEY_WORDS = 3  # in the key of a set of streams
 SEED_BITS = 53  # survives JSON readers that hold numbers as floats
 
 
@@ -36,7 +37,14 @@ class Streams:
     def __init__(self, seed: Seed, used: int = 0) -> None:
         sequence = np.random.SeedSequence(seed) if isinstance(seed, int) else seed
         self.seed, self.used = seed, used
-        self.key = sequence.generate_state(3, np.uint64)
+        self.key = sequence.generate_state(KEY_WORDS, np.uint64)
+
+    @classmethod
+    def of_key(cls, key: Array, used: int) -> "Streams":
+        """Those of a key that a kernel made, which have no `seed`."""
+        streams = cls.__new__(cls)
+        streams.key, streams.used = key, used
+        return streams
 
     def take(self) -> rng.Random:
         """A generator at the start of the next stream."""

@@ -1,31 +1,59 @@
-"""Between a learner's tables and a sampler that plays a batch for one of its runs."""
+"""Learning in batches, for a group of runs: freeze a run's policy, have it played, and absorb."""
 
 from typing import Any
 
-from mcfast_kernels.base.jit import Array, inline, kernel, u64
-from mcfast_kernels.learn.engine import Settings
+from mcfast_kernels.base.callback import Callback, call
+from mcfast_kernels.base.counter_rng import STRIDE, word_at
+from mcfast_kernels.base.jit import Array, inline, kernel, routine, u64
+from mcfast_kernels.learn.engine import NEVER, Settings
 from mcfast_kernels.learn.rounds import keep_time, seat
+from mcfast_kernels.play.batch import Batch
 from mcfast_kernels.policy.agent import Agent, n_actions, n_rows, rank
 from mcfast_kernels.policy.greedy import chance
 from mcfast_kernels.policy.lanes import turn_of
 from mcfast_kernels.policy.rules import write_chances
 from mcfast_kernels.returns.update import Values, scheduled
 
+# Why `advance` returned.
+FINISHED, OUT_OF_BUDGET, NEEDS_SAMPLER = range(3)
+STEPS_PER_PAIR = 64  # the most that setting up a batch may cost
 
-@kernel
-def freeze(
-    rule: Any, agent: Agent, settings: Settings, lanes: Array, run: int, table: Array
+
+@inline
+def slice_size(slice_steps: float, episodes: int, steps: int) -> int:
+    """The episodes in so many steps, for a run that has come this far; at first they count long."""
+    return 1 + int(min(slice_steps * (episodes + 1.0) / (max(steps, episodes) + 1024.0), NEVER))
+
+
+@inline
+def _next_batch(clock: Any, goal: int, slice_steps: float, whole: bool) -> int:
+    """How many episodes it has. If it must be `whole`, it is not cut short at the goal."""
+    due = min(clock.improve_at, clock.refresh_at) - clock.episodes
+    size, left = (
+        min(due, slice_size(slice_steps, clock.episodes, clock.steps)),
+        goal - clock.episodes,
+    )
+    return 0 if whole and size > left else max(min(size, left), 0)
+
+
+@routine
+def _freeze(
+    rule: Any, agent: Agent, settings: Settings, lanes: Array, run: Any, batch: Batch
 ) -> None:
-    """Write the probabilities with which the run's next batch acts."""
-    seat(agent, lanes[0], u64(0), u64(run))
+    """Write the probabilities with which the run's next batch acts, and those of its target."""
+    seat(agent, lanes[0], u64(0), run)
     lanes[0].exploration[0] = scheduled(settings.exploration, agent.clocks[run].frozen_at)
-    for state in range(u64(len(table))):
-        turn = turn_of(lanes[0], u64(0), state, n_actions(agent))
-        if len(agent.improved) and not agent.improved[turn.row]:
-            for action in range(turn.n_actions * u64(agent.legal.counts[state] > 0)):
-                table[state, action] = chance(agent.acting, turn.acting_row, action)
-        elif agent.legal.counts[state]:
-            write_chances(rule, turn, table[state])
+    width = n_actions(agent)
+    for state in range(n_rows(agent) - u64(1)):
+        turn, first = turn_of(lanes[0], u64(0), state, width), state * width
+        acts = agent.legal.counts[state] > 0
+        if acts and (len(agent.improved) == 0 or agent.improved[turn.row]):
+            write_chances(rule, turn, batch.acting[first : first + width])
+        else:
+            for action in range(width):
+                batch.acting[first + action] = acts * chance(agent.acting, turn.acting_row, action)
+        for action in range(width if len(batch.target) else u64(0)):
+            batch.target[first + action] = chance(agent.target, turn.row, action)
 
 
 @inline
@@ -47,30 +75,64 @@ def average_in(values: Values, first: int, counts: Array, x: Array, w: Array) ->
         _average_in(values, u64(first + i), counts[i], x[i], w[i])
 
 
-@kernel
-def book_batch(
-    clocks: Array, run: int, episodes: int, steps: int, truncated: int, earned: float, streams: int
-) -> None:
-    clock = clocks[run]
-    clock.episodes, clock.steps = clock.episodes + episodes, clock.steps + steps
-    clock.truncated, clock.earned = clock.truncated + truncated, clock.earned + earned
-    clock.streams = streams
-
-
-@kernel
-def absorb(
-    agent: Agent, settings: Settings, run: int, sums: Any, episodes: int, streams: int
-) -> None:
-    """Take a batch's `PairSums`, and improve."""
-    clock = agent.clocks[run]
-    book_batch(agent.clocks, run, episodes, sums.steps, sums.truncated, sums.earned, streams)
-    first = u64(run) * n_rows(agent) * n_actions(agent)
+@routine
+def _absorb(agent: Agent, settings: Settings, batch: Batch) -> None:
+    """Take a batch's sums, and improve."""
+    totals, width = batch.totals[0], n_actions(agent)
+    run, clock = u64(totals.run), agent.clocks[totals.run]
+    clock.episodes, clock.steps = clock.episodes + totals.episodes, clock.steps + totals.steps
+    clock.truncated, clock.earned = clock.truncated + totals.truncated, clock.earned + totals.earned
+    clock.streams, totals.played = totals.streams, False
+    first = run * n_rows(agent) * width
     for state in range(n_rows(agent) - u64(1)):
         informed = False
-        for pair in range(state * n_actions(agent), (state + u64(1)) * n_actions(agent)):
-            weight = sums.weights[pair]
-            _average_in(agent.values, first + pair, sums.counts[pair], sums.returns[pair], weight)
+        for pair in range(state * width, (state + u64(1)) * width):
+            weight = batch.weights[pair]
+            _average_in(agent.values, first + pair, batch.counts[pair], batch.returns[pair], weight)
             informed |= weight > 0
-        if informed:
-            rank(agent, u64(run), state, u64(run) * n_rows(agent) + state, clock.episodes)
-    keep_time(agent, settings, u64(run))
+        if informed and len(agent.greedy):
+            rank(agent, run, state, run * n_rows(agent) + state, clock.episodes)
+    keep_time(agent, settings, run)
+
+
+@kernel
+def advance(
+    rule: Any,
+    agent: Agent,
+    settings: Settings,
+    lanes: Array,
+    batch: Batch,
+    player: Callback,
+    goals: Array,
+    slice_steps: float,
+    whole: bool,
+    budget: int,
+) -> int:
+    """Take each run to its goal in episodes, or stop after about `budget` steps.
+
+    The `player` plays `batch` if it can. If not, or if there is none, this returns NEEDS_SAMPLER,
+    and the next call takes the batch's sums if it has been played by then. An agent with no
+    `greedy` policy only predicts, and acts as `batch` says already.
+    """
+    totals, run = batch.totals[0], 0
+    while run < len(goals):
+        if totals.played:
+            _absorb(agent, settings, batch)
+        clock = agent.clocks[run]
+        totals.run, totals.episodes = run, _next_batch(clock, goals[run], slice_steps, whole)
+        if totals.episodes == 0:
+            run += 1
+            continue
+        if budget <= 0:
+            return OUT_OF_BUDGET
+        if len(agent.greedy):
+            _freeze(rule, agent, settings, lanes, u64(run), batch)
+        for i in range(len(batch.key)):
+            batch.key[i] = word_at(clock.key + u64(i) * STRIDE)
+        totals.streams = clock.streams
+        if player.code:
+            call(player, ())
+        if not totals.played:
+            return NEEDS_SAMPLER
+        budget -= totals.episodes + totals.steps + STEPS_PER_PAIR * len(batch.acting)
+    return FINISHED

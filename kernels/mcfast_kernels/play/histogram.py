@@ -79,14 +79,46 @@ def ratios_within(ratio: Array, bound: float) -> bool:
     return within
 
 
+def clear(histogram: Any, key_format: KeyFormat, ratio: Array) -> None:
+    """Empty the bins, for a policy with this π/b for each pair."""
+
+
+def bin_sums(histogram: Any, key: Any) -> Any:
+    """A bin's visits, as int64, and their Σ w."""
+
+
+_clear, _bin_sums = ByType(clear), ByType(bin_sums)
+
+
+@_clear.body(CountBins)
+def _clear_counts(histogram: CountBins, key_format: KeyFormat, ratio: Array) -> None:
+    for key in range(u64(len(histogram.bins))):
+        histogram.bins[key] = 0
+
+
+@_clear.body(WeightBins)
+def _clear_weights(histogram: WeightBins, key_format: KeyFormat, ratio: Array) -> None:
+    for key in range(u64(len(histogram.bins))):
+        entry, pair = histogram.bins[key], (key >> u64(key_format.ending_bits)) - u64(len(ratio))
+        goes_back = pair < u64(len(ratio))  # it neither opens an episode nor is parked
+        entry.ratio, entry.restart = ratio[pair] if goes_back else 0.0, not goes_back
+        entry.visits, entry.weight, entry.squares = 0, 0.0, 0.0
+
+
 @kernel
-def set_ratios(bins: Array, ratio: Array) -> None:
-    """Prepare (cells, endings) BINs of 0, from π/b for each pair."""
-    for cell in range(len(bins)):
-        goes_back = len(ratio) <= cell < 2 * len(ratio)  # neither opens an episode nor is parked
-        for entry in bins[cell]:
-            entry.ratio = ratio[cell - len(ratio)] if goes_back else 0.0
-            entry.restart = not goes_back
+def set_ratios(histogram: WeightBins, key_format: KeyFormat, ratio: Array) -> None:
+    """`clear`, for Python to call."""
+    clear(histogram, key_format, ratio)
+
+
+@_bin_sums.body(CountBins)
+def _plain_sums(histogram: CountBins, key: Any) -> Any:
+    return np.int64(histogram.bins[key]), np.float64(histogram.bins[key])
+
+
+@_bin_sums.body(WeightBins)
+def _weighted_sums(histogram: WeightBins, key: Any) -> Any:
+    return np.int64(histogram.bins[key].visits), histogram.bins[key].weight
 
 
 @routine
@@ -223,31 +255,33 @@ def to_weighted_cells(bins: Array, returns: Array, cells: Array, row: Array) -> 
 
 @kernel
 def sum_pairs(
-    visits: Array,
-    weights: Array,
+    histogram: Any,
+    key_format: KeyFormat,
     returns: Array,
     q_class: int,
     counts: Array,
     return_sums: Array,
     weight_sums: Array,
 ) -> tuple[int, float]:
-    """Write each pair's N, Σ wG and Σ w, from the visits and the Σ w of (cells, endings).
+    """Write each pair's N, Σ wG and Σ w.
 
     Returns the steps taken, and the sum of the episodes' returns.
     """
-    n_slots, earned = len(counts) + 1, 0.0
+    n_slots, bits, earned = u64(key_format.n_slots), u64(key_format.ending_bits), 0.0
     steps: Any = 0
     counts_later = q_class > OPENS_EPISODE
     for pair in range(u64(len(counts))):
-        later, x, w = pair + u64(n_slots), 0.0, 0.0
+        x, w = 0.0, 0.0
         n: Any = 0
         for ending in range(u64(1), u64(len(returns) + 1)):
             g = returns[ending - u64(1)]
-            opened, entered = np.int64(visits[pair, ending]), np.int64(visits[later, ending])
-            weight = weights[pair, ending] + counts_later * weights[later, ending]
+            opened, weight = bin_sums(histogram, pair << bits | ending)
+            entered, later_weight = bin_sums(histogram, (n_slots + pair) << bits | ending)
+            weight += counts_later * later_weight
             n, x, w = n + opened + counts_later * entered, x + weight * g, w + weight
             steps, earned = steps + opened + entered, earned + opened * g
         counts[pair], return_sums[pair], weight_sums[pair] = n, x, w
-    for ending in range(len(returns)):  # the episodes that end at the deal
-        earned += visits[n_slots - 1, ending + 1] * returns[ending]
+    for ending in range(u64(1), u64(len(returns) + 1)):  # the episodes that end at the deal
+        dealt = bin_sums(histogram, (n_slots - u64(1)) << bits | ending)[0]
+        earned += dealt * returns[ending - u64(1)]
     return steps, earned

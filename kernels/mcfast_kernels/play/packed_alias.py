@@ -40,6 +40,15 @@ class Cursor(NamedTuple):
     halves: Array  # the same memory as uint32
 
 
+@inline
+def start_width(plan: RowPlan) -> int:
+    """The cells in a table's start row."""
+    width = 1
+    while width < plan.first[-1] - plan.first[-2]:
+        width *= 2
+    return width
+
+
 @kernel
 def pack(
     model: Model, plan: RowPlan, keys: Array, table: PackedTable, work: AliasRows, padded: Array
