@@ -45,10 +45,10 @@ if TYPE_CHECKING:
 GROWTH = 1 / 16  # an automatic batch's share of the episodes so far
 REFRESH = 1_000  # the fewest episodes between automatic copies of the target
 SETTLED_VISITS = 100  # episodes for each pair, after which averages seldom change the policy
-SMALL_SETUP_STEPS = 2**10
 LARGE_BATCH = 4096  # smaller fixed batches are not worth a sampler
 BATCH_SETUP_STEPS = 2**13  # the kernel plays so many while a sampler is set up, on a small task
-SETUP_STEPS_PER_OUTCOME = 1 / 4  # and so many more for each outcome of its model
+KERNEL_SETUP_STEPS = 2**11  # or so many, where batches need no Python
+SETUP_STEPS_PER_OUTCOME = 1 / 8  # and so many more for each outcome of its model
 
 
 class ControlSetup(Setup):
@@ -131,7 +131,7 @@ class ControlSetup(Setup):
         if method.batch != "auto":
             return 0 if int(method.batch) >= LARGE_BATCH else NEVER
         size = len(env.model.next) if isinstance(env, TabularMDP) else env.legal.size
-        fixed = SMALL_SETUP_STEPS if has_batch_player(self.job) else BATCH_SETUP_STEPS
+        fixed = KERNEL_SETUP_STEPS if has_batch_player(self.job) else BATCH_SETUP_STEPS
         return int((fixed + size * SETUP_STEPS_PER_OUTCOME) / GROWTH)
 
     def new_group(self, seeds: RunSeeds) -> RunGroup:

@@ -76,7 +76,8 @@ class PolicyTables:
         self._env = env
         # The policy is copied, since the next one may be written over it.
         first, changed = np.empty(env.n_states + 2, np.int64), np.empty(env.n_states + 1, bool)
-        self.plan = RowPlan(job.acting.flatten(), job.opening, first, changed)
+        opening = np.empty(0) if packed_row_bits(env) is None else job.opening
+        self.plan = RowPlan(job.acting.flatten(), opening, first, changed)
         any_changed = outcomes.compare(env.model, self.plan, (earlier or self).plan)
         self._rows: AliasRows | None = None
         self._packed: PackedTable | None = None
@@ -91,11 +92,11 @@ class PolicyTables:
         return self.plan
 
     def rows(self) -> AliasRows:
-        """For a task of any size."""
+        """For a task of any size: a row for each state, and an empty one for the end."""
         if self._rows is None:
             earlier = self._earlier_rows
-            plan, size = self._plan_from(earlier), int(self.plan.first[-1])
-            rows = AliasRows(plan.first, aligned(size, CELL, np.empty))
+            plan, size = self._plan_from(earlier), int(self.plan.first[-2])
+            rows = AliasRows(np.minimum(plan.first, size), aligned(size + 1, CELL, np.empty))
             weight, stack = np.empty(size), np.empty(size, np.int64)
             outcomes.build(self._env.model, plan, rows.cells, earlier or rows, weight, stack)
             self._rows, self._earlier_rows = rows, None

@@ -18,6 +18,7 @@ from mcfast.sampling.alias_tables import (
 )
 from mcfast.sampling.job import Job
 from mcfast.sampling.sampler import PILOT_EPISODES, SLOW_EPISODE, Played, TapeSampler
+from mcfast.sampling.starts import opening_starts, outcomes_by_pair
 from mcfast.support.checks import Array
 from mcfast.support.seeds import pilot_stream
 from mcfast_kernels.base.rng import Random
@@ -31,15 +32,21 @@ STEPS_PER_CALL = 2**17  # keeps a tape within the processor's cache
 class LaneSampler(TapeSampler):
     """Plays several episodes side by side, so that none waits for another's table look-up."""
 
-    def __init__(self, job: Job, earlier: PolicyTables | None = None) -> None:
+    def __init__(self, job: Job, earlier: "LaneSampler | None" = None) -> None:
         super().__init__(job)
         env = self._env = tabular_task(job.env, "playing episodes")
-        self._tables, self._steps = PolicyTables(env, job, earlier), step_records(env)
-        self._ratios = None if job.behavior is None else job.ratio[env.outcome_pair]
-        self.repeats = not env.graph.acyclic
+        self._tables: PolicyTables = PolicyTables(env, job, earlier._tables if earlier else None)
+        self._steps, self.repeats = step_records(env), not env.graph.acyclic
+        self._ratios = None if job.behavior is None else job.ratio
+        # Exploring starts are copied, since the next ones may be written over them.
+        self._exploring = None if job.exploring is None else job.exploring.copy()
+        self._starts: Array | None = None
+        if earlier and earlier.job.start == job.start:
+            same = np.array_equal(earlier._exploring, job.exploring)  # type: ignore[arg-type]
+            self._starts = earlier._starts if same else None
 
     def _rebuilt(self, job: Job) -> "LaneSampler":
-        return LaneSampler(job, self._tables)
+        return LaneSampler(job, self)
 
     def pair_block_size(self, episodes: int) -> int:
         return self._even_blocks(episodes, max(2**18, 16 * self._env.legal.size))
@@ -72,8 +79,12 @@ class LaneSampler(TapeSampler):
         return itertools.takewhile(lambda _: not stop.is_set(), tapes)
 
     def _scalar(self, width: int) -> lanes.ScalarStepper:
-        words = np.empty(packed_alias.ROUNDS * width, np.uint64)
-        return lanes.ScalarStepper(self._tables.rows(), words)
+        if self._starts is None:
+            self._starts = opening_starts(self._env, self.job.start, self._exploring)
+        rows = self._tables.rows()
+        first_rows = rows if self._exploring is None else outcomes_by_pair(self._env)
+        words, opened = np.empty((2, packed_alias.ROUNDS * width), np.uint64)
+        return lanes.ScalarStepper(rows, lanes.Openings(self._starts, first_rows), words, opened)
 
     def _play(
         self, stepper: Any, rng: Random, episodes: int, width: int, length: float
@@ -92,7 +103,7 @@ class LaneSampler(TapeSampler):
             waiting, cut, unfinished = lanes.play(
                 stepper, limit, rng, state, tape, tape.codes.ravel(), waiting, rounds
             )
-            yield Played(tape, self._ratios, cut)
+            yield Played(tape, self._ratios, cut, ratios_by_pair=True)
 
 
 @per_task

@@ -144,6 +144,7 @@ class Played(NamedTuple):
     truncated: int
     repeats: bool = True  # False if no episode met a state twice, which saves a pass
     masks: Array | None = None  # the legal actions that a simulator has shown so far
+    ratios_by_pair: bool = False  # whether `ratios` are for each pair instead
 
 
 class TapeSampler(Sampler):
@@ -227,7 +228,9 @@ class Sweeper:
             )
 
     def add(self, played: Played) -> None:
-        tape, ratios = played.tape, played.ratios
+        tape, ratios = played.tape, None
+        if played.ratios is not None:
+            ratios = sweep.Ratios(played.ratios, played.ratios_by_pair)
         limit, discount, window = self._job.limit, self._job.discount, None
         if limit.windowed and limit.steps and tape.ends.max() > limit.steps:
             window = np.empty(limit.steps, sweep.WINDOW)

@@ -8,6 +8,7 @@ import pytest
 import mcfast as mc
 from mcfast.envs.policies import one_hot, soften, uniform
 from mcfast.envs.step_limit import StepLimit
+from mcfast.sampling import lanes
 from mcfast.sampling.choose import sampler_for
 from mcfast.sampling.job import Job
 from mcfast.sampling.tables import Layout, Tables
@@ -89,6 +90,32 @@ def test_episodes_earn_the_acting_policys_value(name):
     mean = truth.mean_return if job.exploring is None else (truth.q * job.exploring).sum()
     earned = [sampler.pair_sums(episodes, streams).earned / episodes for _ in range(200)]
     assert_within_error(np.mean(earned), mean, np.std(earned, ddof=1) / np.sqrt(len(earned)))
+
+
+@pytest.mark.parametrize(
+    ("options", "opening"),
+    [
+        ({}, [[0.25, 0.25], [0.1, 0.1], [0.05, 0.05]]),
+        ({"start": 1}, [[0, 0], [0.5, 0.5], [0, 0]]),
+        ({"exploring": np.array([[0, 0.7], [0.2, 0], [0.1, 0]])}, [[0, 0.7], [0.2, 0], [0.1, 0]]),
+    ],
+)
+def test_a_table_with_no_start_row_opens_episodes_at_their_rates(options, opening, monkeypatch):
+    monkeypatch.setattr(lanes, "_outcome_keys", lambda _: None)  # as for a large task
+    job, episodes = Job(ACYCLIC, uniform(ACYCLIC), gamma=0.5, visits="initial", **options), 200_000
+    sums, chance = sampler_for(job).pair_sums(episodes, Streams(0)), np.ravel(opening)
+    assert_within_error(sums.counts / episodes, chance, np.sqrt(chance * (1 - chance) / episodes))
+    truth = chance @ mc.solve(ACYCLIC, "uniform", gamma=0.5).q.ravel() + 7 * (1 - chance.sum())
+    assert_within_error(sums.earned / episodes, truth, 4 / np.sqrt(episodes))
+
+
+def test_a_carried_sampler_follows_starts_that_are_written_over():
+    starts = LARGE.legal / LARGE.legal.size
+    job = Job(LARGE, uniform(LARGE), visits="initial", exploring=starts)
+    first = sampler_for(job)
+    assert first.pair_sums(500, Streams(0)).counts.max() < 10
+    starts[:], starts[3, 1] = 0, 1
+    assert first.for_job(dataclasses.replace(job)).pair_sums(500, Streams(0)).counts[7] == 500
 
 
 def deal(hidden, rng):

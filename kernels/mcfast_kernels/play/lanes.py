@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcfast_kernels.base.alias import AliasRows, locate, settle
+from mcfast_kernels.base.alias import AliasRows, locate, pick_cell, settle
 from mcfast_kernels.base.jit import Array, ByType, inline, kernel, routine, u64
-from mcfast_kernels.base.rng import Random, fill, word
-from mcfast_kernels.base.simd import load, prefetch, select, store
+from mcfast_kernels.base.rng import Random, fill
+from mcfast_kernels.base.simd import load, multiply_wide, prefetch, select, store
 from mcfast_kernels.play.packed_alias import (
     LANES,
     ROUNDS,
@@ -23,12 +23,13 @@ from mcfast_kernels.play.packed_alias import (
     refill,
     settle_eight,
 )
-from mcfast_kernels.returns.tape import CUT, INDEX_SHIFT, LAST, NEW_STATE, Tape
+from mcfast_kernels.returns.tape import CUT, INDEX_SHIFT, LAST, NEW_STATE, VISIT_CLASS, Tape
 
 LANE = np.dtype(
     [
         ("cell", np.uint64),  # of the next step, and the bits that will settle it
         ("bits", np.uint64),
+        ("ended", np.uint64),  # 1 if the next step opens an episode, and so needs no cell
         ("cursor", np.uint64),  # where this call's steps go in the flattened tape
         ("due", np.int64),  # the round of this call in which the episode meets the step limit
         ("filled", np.int64),  # codes on the tape, the unfinished episode included; -1 once done
@@ -37,11 +38,23 @@ LANE = np.dtype(
 )
 
 
+class Openings(NamedTuple):
+    """How episodes' first steps are drawn: a start picks one of `rows`, and that an outcome.
+
+    One row of them all would be as large as the policy's table, and change with any part of it.
+    """
+
+    starts: Array  # CELL: `row << 32`, or else the whole outcome of an ending at the deal
+    rows: AliasRows
+
+
 class ScalarStepper(NamedTuple):
     """Steps any number of lanes through a task of any size."""
 
-    rows: AliasRows
+    rows: AliasRows  # by state; an ending leads to a last one, which is empty
+    openings: Openings
     words: Array  # uint64: ROUNDS for each lane
+    opened: Array  # uint64: as many first steps, drawn ahead
 
 
 class VectorStepper(NamedTuple):
@@ -64,35 +77,55 @@ def advance(stepper: Any, limit: int, rng: Random, lanes: Array, codes: Array, f
 _prepare, _advance = ByType(prepare), ByType(advance)
 
 
+@routine
+def _draw_openings(openings: Openings, rng: Random, opened: Array, bits: Array) -> None:
+    """In three passes, each of which asks the cache for the next one's cells. `bits` is scratch."""
+    starts, rows = openings.starts, openings.rows
+    fill(rng, bits, len(opened))
+    for i in range(u64(len(opened))):
+        opened[i] = bits[i]
+        prefetch(starts, multiply_wide(bits[i], u64(len(starts)))[0])
+    fill(rng, bits, len(opened))
+    for i in range(u64(len(opened))):
+        start = pick_cell(starts, opened[i])
+        cell, bits[i] = locate(rows, start >> u64(32), bits[i])
+        opened[i] = select(start & u64(LAST) != u64(0), start, cell << u64(32))
+        prefetch(rows.cells, cell)
+    for i in range(u64(len(opened))):
+        if not opened[i] & u64(LAST):
+            opened[i] = settle(rows, opened[i] >> u64(32), bits[i]) & ~u64(VISIT_CLASS)
+
+
 @_prepare.body(ScalarStepper)
 def _prepare_scalar(stepper: ScalarStepper, limit: int, rng: Random, lanes: Array) -> None:
+    _draw_openings(stepper.openings, rng, stepper.opened, stepper.words)
     for lane in lanes:
-        lane.cell, lane.bits = locate(stepper.rows, u64(len(stepper.rows.first) - 2), word(rng))
-        lane.due = limit - 1
+        lane.ended, lane.due = 1, limit - 1
 
 
 @_advance.body(ScalarStepper)
 def _advance_scalar(
     stepper: ScalarStepper, limit: int, rng: Random, lanes: Array, codes: Array, first: int
 ) -> None:
-    rows, words = stepper.rows, stepper.words
+    rows, words, opened, used = stepper.rows, stepper.words, stepper.opened, u64(0)
     fill(rng, words, len(words))
     for t in range(first, first + ROUNDS):
         offset = u64((t - first) * len(lanes))
         for i in range(u64(len(lanes))):
             lane = lanes[i]
-            outcome = settle(rows, lane.cell, lane.bits)
-            codes[lane.cursor + u64(t)], row = outcome, outcome >> u64(32)
+            outcome = select(lane.ended != u64(0), opened[used], settle(rows, lane.cell, lane.bits))
+            used += lane.ended
             if limit:
                 due = select(outcome & u64(LAST) != u64(0), t + limit, lane.due)
                 lane.due = due
                 if due == t:
-                    codes[lane.cursor + u64(t)] |= LAST | CUT
-                    lane.due, row = t + limit, u64(len(rows.first) - 2)
+                    lane.due, outcome = t + limit, outcome | u64(LAST | CUT)
+            codes[lane.cursor + u64(t)], lane.ended = outcome, outcome // u64(LAST) & u64(1)
             # Finding the next cell a round early leaves time to fetch it.
-            cell, lane.bits = locate(rows, row, words[offset + i])
+            cell, lane.bits = locate(rows, outcome >> u64(32), words[offset + i])
             lane.cell = cell
             prefetch(rows.cells, cell)
+    _draw_openings(stepper.openings, rng, opened[:used], words)
 
 
 @_prepare.body(VectorStepper)

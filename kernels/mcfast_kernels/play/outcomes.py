@@ -1,7 +1,8 @@
 """A task and a frozen policy as one table of outcomes, so that one draw settles a whole step.
 
-Each state has a row of all that its actions can lead to. A last row holds a start and its first
-step. Endings lead to that row, so a lane goes straight on with its next episode.
+Each state has a row of all that its actions can lead to. In a packed table, a last row holds a
+start and its first step. Endings lead to that row, so a lane goes straight on with its next
+episode.
 """
 
 from typing import Any, NamedTuple
@@ -65,11 +66,11 @@ def list_outcomes(model: Model, plan: RowPlan, row: int, cells: Array, weight: A
 def build(
     model: Model, plan: RowPlan, cells: Array, earlier: AliasRows, weight: Array, stack: Array
 ) -> None:
-    """Fill the cells of `AliasRows(plan.first, cells)`, copying the rows that have not changed.
+    """Fill the states' rows of `AliasRows(plan.first, cells)`, copying those that are unchanged.
 
     `weight` and `stack` are scratch that fits the widest row.
     """
-    for row in range(model.n_states + 1):
+    for row in range(model.n_states):
         own = cells[plan.first[row] : plan.first[row + 1]]
         if not plan.changed[row]:
             for i in range(u64(len(own))):

@@ -1,11 +1,12 @@
 """Sweep a tape backward for returns and importance weights, and hand each step to a sink."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcfast_kernels.base.jit import Array, inline, kernel, routine, u64
+from mcfast_kernels.base.simd import prefetch, select
 from mcfast_kernels.returns.recursion import (
     Discount,
     WeightedReturn,
@@ -32,6 +33,23 @@ _UNLESS = np.array([1.0, 0.0])  # indexed by a flag, since a choice between floa
 _TINY_BITS, _HUGE = np.float64(2.0**-64).view(np.uint64), 2.0**64
 
 
+class Ratios(NamedTuple):
+    """π/b for each of a tape's STEP records, or for each pair, of which there are fewer."""
+
+    values: Array
+    by_pair: bool
+
+
+@inline
+def _place(ratios: Ratios, steps: Array, index: Any) -> Any:
+    return select(ratios.by_pair, u64(steps[index].pair), index)
+
+
+@inline
+def _ratio(ratios: Any, steps: Array, index: Any) -> float:
+    return 1.0 if ratios is None else ratios.values[_place(ratios, steps, index)]
+
+
 @inline
 def _sweep(
     codes: Array, steps: Array, ratios: Any, discount: Discount, sink: Any, large: bool
@@ -45,6 +63,8 @@ def _sweep(
         if large:
             coming = step_ahead(codes, steps, t, -AHEAD)
             expect(sink, coming, steps[coming >> u64(INDEX_SHIFT)])
+            if ratios is not None:
+                prefetch(ratios.values, _place(ratios, steps, coming >> u64(INDEX_SHIFT)))
         step_code = u64(codes[t])
         index = step_code >> u64(INDEX_SHIFT)
         step = steps[index]
@@ -63,7 +83,7 @@ def _sweep(
                 w, shift = math.frexp(w)
                 x, scale = math.ldexp(x, -shift), scale + shift
                 unit = math.ldexp(1.0, min(-int(scale), 1000))
-            ratio = ratios[index]
+            ratio = _ratio(ratios, steps, index)
             put(sink, step_code, step, ratio, WeightedReturn(x, w, scale, g))
 
 
@@ -83,7 +103,8 @@ def _sweep_windows(
         reward = steps[index].reward
         if t > last:
             before = steps[u64(codes[u64(t - 1)]) >> u64(INDEX_SHIFT)].reward
-            stretch = joined(stretch, one_step(discount, before, _ratio(ratios, index)), rescales)
+            ratio = _ratio(ratios, steps, index)
+            stretch = joined(stretch, one_step(discount, before, ratio), rescales)
         sample = through(stretch, unweighted(reward))
         kept = window[u64(t - last)]
         kept.plain = sample.plain
@@ -95,16 +116,11 @@ def _sweep_windows(
         index = step_code >> u64(INDEX_SHIFT)
         if t < last:
             stretch = joined(one_step(discount, steps[index].reward, ratio), stretch, rescales)
-        end, ratio = window[u64(min(t, len(codes) - 1 - last))], _ratio(ratios, index)
+        end, ratio = window[u64(min(t, len(codes) - 1 - last))], _ratio(ratios, steps, index)
         sample = through(stretch, WeightedReturn(end.x, end.w, end.scale, end.plain))
         if ratios is None:
             sample = unweighted(sample.plain)
         put(sink, step_code, steps[index], ratio, sample)
-
-
-@inline
-def _ratio(ratios: Any, index: Any) -> float:
-    return 1.0 if ratios is None else ratios[index]
 
 
 @inline
@@ -141,7 +157,7 @@ def accumulate(
 ) -> tuple[int, int]:
     """Put every step of a tape, marking repeats first unless `seen` is None.
 
-    `ratios` has π/b for each of `tape.steps`, or is None. `window` is None, or WINDOW scratch
+    `ratios` are `Ratios`, or None on-policy. `window` is None, or WINDOW scratch
     as long as the step limit. Returns the episodes that passed the limit, and their steps past it.
     """
     cut = uncounted = 0
