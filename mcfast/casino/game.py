@@ -1,15 +1,12 @@
 """A table and its shoe, as the kernels hold them."""
 
-import collections
-import functools
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mcfast.casino.rules import CARDS, PER_DECK
+from mcfast.casino.deals import shortest_deals
+from mcfast.casino.rules import PER_DECK
 from mcfast.envs.simulator import new_tape
-from mcfast.sampling.alias_tables import alias_rows
 from mcfast.support.arrays import aligned
 from mcfast.support.checks import Array
 from mcfast_kernels.base.alias import CELL, AliasRows
@@ -17,13 +14,12 @@ from mcfast_kernels.base.rng import Random
 from mcfast_kernels.casino import shoe
 from mcfast_kernels.casino.lane_round import TABLES
 from mcfast_kernels.casino.round import (
-    PART_BITS,
     TABLE,
     Game,
     has_rounds_left,
     pick_round,
 )
-from mcfast_kernels.casino.rules import AFTER_SPLIT, DECK, RULES
+from mcfast_kernels.casino.rules import DECK, RULES
 from mcfast_kernels.play import simulator
 from mcfast_kernels.play.simulator import Simulation
 from mcfast_kernels.play.starts import ANY
@@ -51,7 +47,7 @@ def new_game(env: "Casino", chosen_starts: bool) -> Game:
         cards["counted"], cards["tags"] = True, env.tags
     if chosen_starts:
         cards["cut"] = 1
-    return Game(tables, ways_to_deal(env) if chosen_starts else NO_ROWS)
+    return Game(tables, shortest_deals(env) if chosen_starts else NO_ROWS)
 
 
 def new_lane_tables(env: "Casino") -> Array:
@@ -68,29 +64,6 @@ def new_lane_tables(env: "Casino") -> Array:
 
 def _rules(env: "Casino") -> tuple[Any, ...]:
     return tuple(getattr(env, name) for name in RULES.names or ())
-
-
-@functools.lru_cache(maxsize=8)
-def ways_to_deal(env: "Casino") -> AliasRows:
-    """For each row, the ways to deal it, as likely as they are from a fresh shoe."""
-    first, weights, codes = [0], [], []
-    for (_, _, situation), ways in env.ways.items():
-        split = situation >= AFTER_SPLIT
-        # Only a split hand's cards have an order that matters, and a smaller table is quicker.
-        orders = collections.Counter(way if split else tuple(sorted(way)) for way in ways)
-        for up in CARDS:
-            for cards, count in orders.items():
-                weights.append(count * _chance(env.decks, (up, *cards[:split], *cards)))
-                parts = situation, up, cards[0] * split, *cards
-                codes.append(sum(part << PART_BITS * i for i, part in enumerate(parts)))
-            first.append(len(codes))
-    return alias_rows(np.array(first), np.array(weights), np.array(codes))
-
-
-def _chance(decks: int | None, cards: tuple[int, ...]) -> float:
-    """In proportion to the chance of dealing these cards in order."""
-    gone = [cards[:i].count(card) / (decks or math.inf) for i, card in enumerate(cards)]
-    return math.prod((16 if card == 10 else 4) - n for card, n in zip(cards, gone, strict=True))
 
 
 def join_shoe(env: "Casino", simulation: Simulation, actor: Actor, rng: Random) -> None:

@@ -6,7 +6,8 @@ import threading
 
 import numpy as np
 
-from mcfast.casino.game import NO_ROWS, new_lane_tables, ways_to_deal
+from mcfast.casino.deals import deals_in_play, shortest_deals
+from mcfast.casino.game import NO_ROWS, new_lane_tables
 from mcfast.casino.table import Casino
 from mcfast.sampling.choose import player_class
 from mcfast.sampling.job import Job
@@ -15,10 +16,11 @@ from mcfast.sampling.tables import Block, Layout, PairSums, Rows
 from mcfast.support.arrays import aligned, divide
 from mcfast.support.checks import Array
 from mcfast_kernels.base.rng import Random
-from mcfast_kernels.casino import sums
+from mcfast_kernels.casino import openings, sums
 from mcfast_kernels.casino.lane_round import DECISION, NATURALS, LaneGame
 from mcfast_kernels.casino.lanes import LANES
 from mcfast_kernels.casino.rules import N_ACTIONS, natural_result
+from mcfast_kernels.play.simulator import Simulation
 from mcfast_kernels.returns import moments
 from mcfast_kernels.returns.update import Ordered
 
@@ -40,6 +42,9 @@ class CasinoSampler(SimulatedSampler):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.grouped, self.repeats = True, job.env.revisits
+        self._deals = NO_ROWS if job.start is None else shortest_deals(self.env)
+        if job.exploring is not None:
+            self._deals = deals_in_play(self.env, job.acting if job.policy is None else job.policy)
         whole_returns = job.gamma == 1 and not job.discount.per_decision
         self._side_by_side = whole_returns and job.step_size is None
         if self._side_by_side:
@@ -49,6 +54,10 @@ class CasinoSampler(SimulatedSampler):
     def mean_length(self) -> float:
         return STEPS_PER_ROUND
 
+    def new_simulation(self) -> Simulation:
+        simulation = super().new_simulation()
+        return simulation._replace(game=simulation.game._replace(deals=self._deals))
+
     def block(
         self, ordered: Ordered | None, rng: Random, episodes: int, stop: threading.Event
     ) -> Block:
@@ -57,6 +66,9 @@ class CasinoSampler(SimulatedSampler):
             block = super().block(ordered, rng, episodes, stop)
             block.rows[-2] = 0
             return block
+        job = self.job
+        if job.exploring is not None and job.visits == "initial" and job.behavior is None:
+            return self._openings(job.exploring, rng, episodes)
         added, steps = self._play(rng, episodes, episodes / GROUPS)
         if not self.chosen_starts and self.job.behavior is None:
             singles = added.entries[-2]
@@ -78,6 +90,13 @@ class CasinoSampler(SimulatedSampler):
             truncated=0,
             earned=float(added.singles[0]),
         )
+
+    def _openings(self, chances: Array, rng: Random, rounds: int) -> Block:
+        game, odds = self._new_game()._replace(starts=NO_ROWS), chances.T.copy()
+        later = np.append(np.cumsum(odds.ravel()[:0:-1])[::-1], 0).reshape(odds.shape)
+        cells = np.zeros((odds.size + 1, moments.PLAIN))
+        steps = openings.play(game, odds, later, cells, rng, rounds)
+        return Block(Rows.CELLS, cells, rounds, steps)
 
     def _play(self, rng: Random, rounds: int, group_rounds: float) -> tuple[sums.RoundSums, int]:
         """The sums of so many rounds, and their steps."""
@@ -101,7 +120,7 @@ class CasinoSampler(SimulatedSampler):
             actions=self._actions,
             tails=self._tails,
             starts=self._starts or NO_ROWS,
-            deals=ways_to_deal(env) if self.chosen_starts else NO_ROWS,
+            deals=self._deals,
         )
 
     def _new_sums(self) -> sums.RoundSums:

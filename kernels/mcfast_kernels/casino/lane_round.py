@@ -11,19 +11,30 @@ import numpy as np
 from mcfast_kernels.base.alias import AliasRows, draw
 from mcfast_kernels.base.jit import Array, inline, routine, u64
 from mcfast_kernels.base.rng import Random, fill
-from mcfast_kernels.base.simd import first_of, load, select
+from mcfast_kernels.base.simd import first_of, load, select, store
 from mcfast_kernels.blackjack import BLACKJACK, add_card, dealer_hits
+from mcfast_kernels.casino.deals import (
+    DEAL_PARTS,
+    HALF_TOTAL,
+    ODD_AND_SOFT,
+    OTHER_HANDS,
+    PAIR_CARD,
+    SITUATION,
+    UP,
+    deal_part,
+    hand_of_parts,
+)
 from mcfast_kernels.casino.lane_shoes import (
     SHOES,
     begin_round,
     count_indexes,
     deal,
+    deal_no_natural,
     gather,
+    gather_all_but,
     has_round_left,
-    take,
 )
 from mcfast_kernels.casino.lanes import LANES, Lanes, as_bits, everywhere, pop_lane, read, write
-from mcfast_kernels.casino.round import DEAL_PARTS, deal_part
 from mcfast_kernels.casino.rules import (
     DECK,
     DRAWN,
@@ -100,8 +111,8 @@ class LaneGame(NamedTuple):
     rows: Array  # int32: ROWS_SHAPE, flat. The first cell is no hand's, and has the spare row
     actions: Array  # uint8: each row's action; empty if some are left to chance
     tails: Array  # uint64 (rows, 4): 2^63 times the chance of an action after each one
-    starts: AliasRows  # as `unpack_start` reads them; with no cells if rounds begin at the deal
-    deals: AliasRows  # as in `Game`
+    starts: AliasRows  # as `unpack_start` reads them; with no cells, the lanes keep theirs
+    deals: AliasRows  # as in `Game`; with no cells if rounds begin at the deal
 
 
 @inline
@@ -131,39 +142,36 @@ def _deal_round(tables: LaneTables, seated: Lanes, results: Array, rng: Random) 
 
 
 @routine
-def _arrange(game: LaneGame, rng: Random) -> None:
-    """Draw each lane's start, and deal its hand from a fresh shoe."""
+def _draw_starts(game: LaneGame, rng: Random) -> None:
     tables = game.tables[0]
-    rules, shoes, parts = tables.rules, tables.shoes, tables.deal
     fill(rng, tables.words, LANES)
     for lane in range(LANES):
         start = np.int64(draw(game.starts, u64(0), tables.words[lane]))
         tables.start[lane], tables.forced[lane] = unpack_start(start)
-    waiting = everywhere(1)
-    while as_bits(waiting):
-        fill(rng, tables.words, LANES)
-        bits = as_bits(waiting)
-        while bits:
-            lane, bits = pop_lane(bits)
-            code = np.int64(draw(game.deals, u64(tables.start[lane]), tables.words[lane]))
-            for part in range(DEAL_PARTS):
-                parts[part, lane] = deal_part(code, part)
-        gather(shoes, waiting)
-        for part in range(1, DEAL_PARTS):
-            take(shoes, waiting * read(parts[part]))
-        hole = deal(shoes, waiting & rules.peek, rng)
-        write(tables.hole, either(waiting, hole, read(tables.hole)))
-        waiting &= is_natural(read(parts[1]), hole)
-    situation, up, other = read(parts[0]), read(parts[1]), read(parts[2])
-    first, second, third = read(parts[3]), read(parts[4]), read(parts[5])
-    total, soft = two_cards(first, second)
-    total, soft = add_card(total, soft, third)
+
+
+@routine
+def _arrange(game: LaneGame, rng: Random) -> None:
+    """Deal the hand of each lane's start from a fresh shoe."""
+    tables = game.tables[0]
+    rules, shoes, parts = tables.rules, tables.shoes, tables.deal
+    fill(rng, tables.words, LANES)
+    for lane in range(LANES):
+        tables.words[lane] = draw(game.deals, u64(tables.start[lane]), tables.words[lane])
+    for lane in range(0, LANES, 8):
+        codes = load(tables.words, lane, 8)
+        for part in range(DEAL_PARTS):
+            store(parts, part * LANES + lane, deal_part(codes, part))
+    gather_all_but(shoes, parts)
+    up = read(parts[UP])
+    total, soft = hand_of_parts(read(parts[HALF_TOTAL]), read(parts[ODD_AND_SOFT]))
     write(tables.up, up)
-    write(tables.pair, first)
-    write(tables.places, rules.max_hands - (other > 0))
+    write(tables.hole, deal_no_natural(shoes, up, rng) if rules.peek else everywhere(0))
+    write(tables.pair, read(parts[PAIR_CARD]))
+    write(tables.places, rules.max_hands - read(parts[OTHER_HANDS]))
     write(tables.total, total)
     write(tables.soft, soft)
-    write(tables.situation, situation)
+    write(tables.situation, read(parts[SITUATION]))
 
 
 @inline
@@ -290,6 +298,8 @@ def _play_round(game: LaneGame, seated: Lanes, number: int, rng: Random) -> None
     write(tables.hand, 0)
     write(tables.hands, 1)
     if len(game.starts.cells):
+        _draw_starts(game, rng)
+    if len(game.deals.cells):
         _arrange(game, rng)
         played = seated
     else:

@@ -19,7 +19,7 @@ from mcfast_kernels.casino.lanes import (
     read,
     write,
 )
-from mcfast_kernels.casino.rules import TEN, count_index, either
+from mcfast_kernels.casino.rules import ACE, TEN, count_index, either
 
 SHOES = np.dtype(
     [
@@ -78,21 +78,37 @@ def deal(shoes: Shoes, where: Lanes, rng: Random) -> Lanes:
         _replenish(shoes, empty)
     fill(rng, shoes.words, WORDS_PER_DRAW)
     size = read(shoes.left[ALL])
-    place = either(where, below_each(shoes.words, size), size)
+    return where * _take_at(shoes, either(where, below_each(shoes.words, size), size))
+
+
+@inline
+def deal_no_natural(shoes: Shoes, up: Lanes, rng: Random) -> Lanes:
+    """A card in every lane, from those that make no natural with `up`."""
+    fill(rng, shoes.words, WORDS_PER_DRAW)
+    low = (up == TEN) * read(shoes.left[ACE - 1])
+    high = either(up == ACE, read(shoes.left[ALL - 1]), read(shoes.left[ALL]))
+    return _take_at(shoes, low + below_each(shoes.words, high - low))
+
+
+@inline
+def _take_at(shoes: Shoes, place: Lanes) -> Lanes:
+    """The card at this place of the sorted shoe. A place past its end takes none."""
     card = everywhere(TEN + 1)
     for rank in range(TEN):
         left = read(shoes.left[rank])
         card -= place < left
         if shoes.finite:
             write(shoes.left[rank], left - (place < left))
-    return where * card
+    return card
 
 
 @inline
-def take(shoes: Shoes, card: Lanes) -> None:
-    """Deal a chosen card, or none for 0."""
+def gather_all_but(shoes: Shoes, gone: Array) -> None:
+    """Fresh shoes, less `gone[rank]` cards of each rank."""
+    so_far = everywhere(0)
     for rank in range(TEN * shoes.finite):
-        write(shoes.left[rank], read(shoes.left[rank]) - _is_counted_in(rank, card))
+        so_far += read(gone[rank])
+        write(shoes.left[rank], shoes.full[rank] - so_far)
 
 
 @inline

@@ -8,6 +8,16 @@ from mcfast_kernels.base.alias import AliasRows, draw
 from mcfast_kernels.base.jit import Array, inline, kernel, routine, u64
 from mcfast_kernels.base.rng import Random, below, word
 from mcfast_kernels.blackjack import add_card, dealer_hits
+from mcfast_kernels.casino.deals import (
+    HALF_TOTAL,
+    ODD_AND_SOFT,
+    OTHER_HANDS,
+    PAIR_CARD,
+    SITUATION,
+    UP,
+    deal_part,
+    hand_of_parts,
+)
 from mcfast_kernels.casino.rules import (
     DRAWN,
     FEWEST_CARDS,
@@ -16,6 +26,7 @@ from mcfast_kernels.casino.rules import (
     ROWS_SHAPE,
     RULES,
     SPLIT,
+    TEN,
     deals_hole_card,
     deals_late_hole_card,
     decides_again,
@@ -40,10 +51,6 @@ from mcfast_kernels.casino.shoe import (
 )
 from mcfast_kernels.play.simulator import NO_DECISION, PREVIOUS, forkers, resets, steppers, ties
 from mcfast_kernels.play.starts import ANY
-
-# A way to deal a row has these parts, PART_BITS each from the lowest: the situation, the dealer's
-# card, the other card of a split pair, and the hand's three cards. A card that is not there is 0.
-DEAL_PARTS, PART_BITS = 6, 4
 
 # One record, so that calls pass one pointer.
 TABLE = np.dtype(
@@ -75,11 +82,6 @@ class Game(NamedTuple):
 
 
 @inline
-def deal_part(code: Any, part: int) -> Any:
-    return code >> part * PART_BITS & (1 << PART_BITS) - 1
-
-
-@inline
 def _count_index(table: Table, hidden: int) -> int:
     return shoe_count_index(table.shoe, hidden, table.max_count) if table.max_count else 0
 
@@ -106,24 +108,20 @@ def _begin_hand(table: Table, hand: Any, card: int, parent: int) -> None:
 @routine
 def _arrange(table: Table, deals: AliasRows, row: int, rng: Random) -> Any:
     """Deal the hand of a chosen row from a fresh shoe. Returns its situation."""
-    shoe = table.shoe
+    shoe, code = table.shoe, np.int64(draw(deals, u64(row), word(rng)))
+    table.up, table.pair = deal_part(code, UP), deal_part(code, PAIR_CARD)
+    table.places = table.rules.max_hands - deal_part(code, OTHER_HANDS)
+    table.total[0], table.soft[0] = hand_of_parts(
+        deal_part(code, HALF_TOTAL), deal_part(code, ODD_AND_SOFT)
+    )
     while True:
         gather(shoe)
-        code: Any = np.int64(draw(deals, u64(row), word(rng)))
-        situation, table.up, other = deal_part(code, 0), deal_part(code, 1), deal_part(code, 2)
-        take(shoe, table.up)
-        if other:  # that hand is not played, but takes up a place
-            take(shoe, other)
-        table.pair, table.places = deal_part(code, 3), table.rules.max_hands - (other > 0)
-        _begin_hand(table, 0, 0, 0)
-        for part in range(3, DEAL_PARTS):
-            card = deal_part(code, part)
-            if card:
-                take(shoe, card)
-                _give(table, 0, card)
+        for rank in range(TEN):
+            for _ in range(deal_part(code, rank)):
+                take(shoe, rank + 1)
         table.hole = deal(shoe, rng) if table.rules.peek else 0
         if not is_natural(table.up, table.hole):
-            return situation
+            return deal_part(code, SITUATION)
 
 
 @resets.body(Game)
