@@ -20,7 +20,8 @@ from mcfast.casino.departures import Departure, departing_rows, departures
 from mcfast.casino.notation import DEALER, Line
 from mcfast.casino.table import Casino
 from mcfast.envs.policies import policy_table
-from mcfast.learning.appraisal import predictor_after
+from mcfast.learning.adaptive import later_visits_mislead
+from mcfast.learning.appraisal import Afterwards, predictor_after
 from mcfast.learning.pooling import variants
 from mcfast.learning.run import Learning, Run, run_class
 from mcfast.plots import Painter, painter
@@ -300,9 +301,9 @@ def _measure(
 ) -> dict[str, CasinoEstimate]:
     """Play a run's final policy for the rounds that `_rounds_after` gives."""
     policy, measured = policy_table(env, actions), {}
-    for number, name in enumerate(rounds, 1):
+    for name in rounds:
         job = counting.trial_job(env, policy) if name == "trial" else Job(env, policy)
-        predictor = predictor_after(job, seed, number)
+        predictor = predictor_after(job, seed, Afterwards[name.upper()])
         predictor.advance(rounds[name], threads, report)
         measured[name] = CasinoEstimate.of(predictor)
     return measured
@@ -310,6 +311,7 @@ def _measure(
 
 estimate_class.register(Casino, lambda _: CasinoEstimate)
 run_class.register(Casino, lambda _: CasinoRun)
+later_visits_mislead.register(Casino, lambda env: env.decks is not None)
 variants.register(Casino, lambda env: len(env.counts))
 
 

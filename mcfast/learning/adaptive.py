@@ -1,7 +1,7 @@
 """The default method: policy iteration in rounds, which spends its episodes where it has doubts."""
 
 import dataclasses
-import math
+import functools
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from mcfast.envs.policies import uniform
 from mcfast.envs.simulator import Simulator
 from mcfast.envs.step_limit import StepLimit
 from mcfast.envs.tabular import TabularMDP
+from mcfast.envs.task import Task
+from mcfast.learning import direct
 from mcfast.learning.cap import is_endless
 from mcfast.learning.group import (
     Estimates,
@@ -24,31 +26,36 @@ from mcfast.prediction.evaluation import DEFAULT_EPISODES
 from mcfast.sampling.choose import sampler_for
 from mcfast.sampling.job import Job, start_row
 from mcfast.sampling.sampler import Sampler
-from mcfast.sampling.tables import Layout, Tables
+from mcfast.sampling.tables import Tables
 from mcfast.support.arrays import divide
 from mcfast.support.checks import Array
 from mcfast.support.seeds import RunSeeds, Streams
-from mcfast_kernels.learn import evidence
-from mcfast_kernels.learn.evidence import Evidence, Plan
+from mcfast_kernels.base.rng import STATE_WORDS, Random
+from mcfast_kernels.learn import adaptive, evidence
+from mcfast_kernels.learn.adaptive import TOTALS, RoundSizes, RunTables
+from mcfast_kernels.learn.evidence import EVEN, Evidence, Plan
 
-MARGIN = 3.5  # standard errors by which a choice is settled
-TOLERANCE = 1e-3  # a gain that does not matter, in standard deviations of all returns
-EVEN = 0.25  # the share of exploration that ignores doubt, in case that is misplaced
 HASTE = 1e-5  # a discount that tells dawdling from progress where both are worth the same
-FEWEST_ROUNDS, MOST_ROUNDS = 8, 256  # a round adds 1/8 to 1/256 of the episodes so far
-SMALLEST_ROUND = 32
-SHORTEST_CAP = 128
+FEWEST_ROUNDS = 8  # a round adds at most 1/8 of the episodes so far
 STEP_BUDGET = 3 * 10**8  # of a run that is given no episodes: some ten seconds on one core
 
-CLOCK = np.dtype([(name, np.int64) for name in ("episodes", "steps", "truncated", "streams")])
+
+@functools.singledispatch
+def later_visits_mislead(env: Task) -> bool:
+    """Whether a state's values depend on how an episode came to it. A class of task may say so.
+
+    Then the steps after a chosen start do not show the values that play from the beginning has.
+    """
+    return False
 
 
 class AdaptiveSetup(Setup):
     """`Adaptive` on a problem.
 
     Attributes:
-        rounds: A round adds 1/`rounds` of the episodes so far. Each takes news of a reward about
-            one step back, so a deep task gets more.
+        sizes: A round is worth its pass over the tables. Each takes news of a reward about one step
+            back, so a deep task gets more of them.
+        most_direct: Exploring starts are played `direct`ly, if there are no more than these.
     """
 
     def __init__(self, problem: Problem, max_steps: float | None, sampler: str) -> None:
@@ -63,22 +70,20 @@ class AdaptiveSetup(Setup):
         needs_own_start = self.time_matters or self.start is not None
         self.also_plays_own_start = self.chooses_starts and needs_own_start
         self.depth = env.steps_to_every_state
-        self.rounds = min(max(self.depth, FEWEST_ROUNDS), MOST_ROUNDS)
         self.pairs = int(np.count_nonzero(env.legal))
+        self.sizes = RoundSizes(least=-(-self.pairs // 4), share=max(self.depth, FEWEST_ROUNDS))
+        only_explores = self.chooses_starts and not needs_own_start and sampler == "episodes"
+        self.most_direct = direct.most_episodes(env, self.limit) if only_explores else 0
         dawdles = gamma == 1 and env.can_loop and _has_free_steps(problem)
         self.gamma = gamma - HASTE * dawdles
         own_cap = max_steps is None and env.can_loop and self.limit.cause != "task"
         self._cap_grows = own_cap and self.chooses_starts and not dawdles
 
-    def round_size(self, episodes: int) -> int:
-        """For a run that has come this far. A round is worth its pass over the tables."""
-        return max(SMALLEST_ROUND, self.pairs // 4, episodes // self.rounds)
-
     def limit_after(self, episodes: int) -> StepLimit:
         """A cap grows with the episodes per pair, so that early loops do not swamp the averages."""
         if not self._cap_grows:
             return self.limit
-        wanted = max(SHORTEST_CAP, 4 * self.depth, episodes // self.pairs)
+        wanted = max(4 * self.depth, episodes // self.pairs)
         steps = min(1 << wanted.bit_length() - 1, self.limit.steps or wanted)
         return dataclasses.replace(self.limit, steps=steps)
 
@@ -98,22 +103,35 @@ class AdaptiveRun(RunGroup):
 
     def __init__(self, setup: AdaptiveSetup, streams: Streams) -> None:
         env = self.env = setup.problem.env.for_learning()
-        self.setup, self._streams, shape = setup, streams, env.legal.shape
-        self._clock, self._earned = np.zeros((), CLOCK), np.zeros(())
-        self._count, self._left_at = np.zeros((2, *shape), np.int64)
-        # The first compares actions. The second is not shifted, so its values are possible ones.
-        self._known, self._plain = (Evidence(*np.zeros((3, *shape))) for _ in range(2))
+        self.setup, self._streams, legal = setup, streams, env.legal.ravel()
         self._plan = Plan(
             greedy=env.legal.argmax(axis=1),
-            acting=uniform(env).copy(),
-            doubt=1.0 * env.legal,
+            acting=uniform(env).ravel(),
+            doubt=legal.astype(float),
             doubtful=env.legal.sum(axis=1) > 1,
         )
+        self._tables = RunTables(
+            totals=np.zeros(1, TOTALS),
+            n_actions=env.n_actions,
+            legal=legal,
+            visits=np.zeros(legal.size, np.int64),
+            left_at=np.zeros(legal.size, np.int64),
+            known=_no_evidence(legal.size),
+            plain=_no_evidence(legal.size),
+            plan=self._plan,
+            batch=_no_evidence(legal.size),
+            before=np.empty(env.n_states, np.int64),
+        )
+        self._totals = self._tables.totals[0]
         self._samplers: dict[StepLimit, Sampler] = {}
 
     @property
     def episodes(self) -> Array:
-        return self._clock["episodes"][None]
+        return self._tables.totals["episodes"]
+
+    @property
+    def played(self) -> int:
+        return int(self._totals["episodes"])
 
     @property
     def doubtful(self) -> Array:
@@ -122,19 +140,24 @@ class AdaptiveRun(RunGroup):
 
     @property
     def tolerance(self) -> float:
-        return TOLERANCE * math.sqrt(evidence.overall_variance(self._known))
+        return float(self._totals["tolerance"])
 
     @property
     def end_of_round(self) -> int:
         """The episodes after the next whole round."""
-        played = int(self._clock["episodes"])
-        return played + self.setup.round_size(played)
+        played = self.played
+        return played + adaptive.round_size(self.setup.sizes, played)
 
     def advance(self, until: int, pace: Pace, whole_batches: bool = False) -> bool:
-        while self._clock["episodes"] < until:
-            if whole_batches and self.end_of_round > until:
+        while (played := self.played) < until:
+            end = self.end_of_round
+            if whole_batches and end > until:
                 break
-            self._play_round(min(self.end_of_round, until) - int(self._clock["episodes"]), pace)
+            if end - played <= self.setup.most_direct:
+                self._play_small_rounds(until)
+                pace.report(self.played - played)
+            else:
+                self._play_round(min(end, until) - played, pace)
             if pace.should_pause():
                 return False
         return True
@@ -145,103 +168,116 @@ class AdaptiveRun(RunGroup):
         A rare reward that has never been seen raises no doubt, so a run is never very short.
         """
         while True:
-            reached = self.setup.chooses_starts | self._count.any(axis=1)
-            if self._clock["episodes"] >= DEFAULT_EPISODES and not self.doubtful[reached].any():
+            reached = self.setup.chooses_starts | self._table(self._tables.visits).any(axis=1)
+            if self.played >= DEFAULT_EPISODES and not self.doubtful[reached].any():
                 return "settled"
-            if self._clock["steps"] >= STEP_BUDGET:
+            if self._totals["steps"] >= STEP_BUDGET:
                 return "budget"
             self.advance(self.end_of_round, pace)
 
+    def _play_small_rounds(self, until: int) -> None:
+        env, setup = self.env, self.setup
+        adaptive.play_small_rounds(
+            self._tables,
+            setup.sizes,
+            direct.new_player(env, setup.gamma),
+            Random(np.empty(STATE_WORDS, np.uint64)),
+            self._streams.key,
+            np.empty(env.legal.size),
+            direct.new_cells(env, 1),
+            until,
+            setup.most_direct,
+        )
+
     def _play_round(self, episodes: int, pace: Pace) -> None:
-        setup, acting = self.setup, self._plan.acting
-        limit = setup.limit_after(int(self._clock["episodes"]))
+        setup = self.setup
+        limit = setup.limit_after(self.played)
         own = episodes // 2 * setup.also_plays_own_start
-        job = self.exploring_job(acting, setup.gamma, limit)
+        job = self.exploring_job(self._table(self._plan.acting), setup.gamma, limit)
         if setup.time_matters and not setup.chooses_starts:
             job = dataclasses.replace(job, visits="every", limit=limit)
-        batch, memory = self._sample(job, episodes - own, pace)
-        # One action alone cannot tell its own change from its state's, and is given the benefit.
-        evidence.absorb(self._known, batch, memory, 2)
-        evidence.absorb(self._plain, batch, memory**2, self.env.n_actions + 1)
+        self._learn_from(job, episodes - own, pace, own_start=False)
         if own:
             job = dataclasses.replace(
                 job, exploring=None, start=setup.start, visits="every", limit=limit
             )
-            batch, memory = self._sample(job, own, pace)
-            evidence.absorb(self._known, batch, memory, 1)
+            self._learn_from(job, own, pace, own_start=True)
         self._improve()
 
     def exploring_job(self, policy: Array, gamma: float, limit: StepLimit) -> Job:
         """Episodes that give the policy's Q for every pair, and most for those in doubt."""
-        env, setup, doubt = self.env, self.setup, self._plan.doubt
+        env, setup, doubt = self.env, self.setup, self._table(self._plan.doubt)
         visits = "first"
         if limit.binds(env) and not env.forks:
             limit = dataclasses.replace(limit, windowed=limit.steps != 1)
         elif setup.time_matters:  # a tree of steps has no windows
             visits = "initial"
-        job = Job(env, policy, gamma=gamma, visits=visits, limit=limit, sampler=setup.sampler)
+        job = functools.partial(Job, env, policy, gamma=gamma, limit=limit, sampler=setup.sampler)
         if setup.chooses_starts:
-            starts = EVEN / setup.pairs * env.legal + (1 - EVEN) / (doubt.sum() or 1) * doubt
-            return dataclasses.replace(job, exploring=starts / starts.sum())
+            starts = np.empty(doubt.shape)
+            evidence.spread_starts(doubt.ravel(), self._tables.legal, starts.ravel())
+            return job(exploring=starts, visits="initial" if later_visits_mislead(env) else visits)
         # Half an exploring action for each return keeps the importance weights near 1.
-        length = max(int(self._clock["steps"]) / max(int(self._clock["episodes"]), 1), 1)
-        epsilon = 0.5 * max(1 / length, 1 - gamma if setup.endless else 0)
+        epsilon = 0.5 * max(1 / max(self._mean_length, 1), 1 - gamma if setup.endless else 0)
         explored = _by_state(EVEN * _by_state(1.0 * env.legal) + (1 - EVEN) * _by_state(doubt))
         behavior = (1 - epsilon) * policy + epsilon * explored
         weighting = "weighted-discounting-aware" if setup.endless else "weighted"
-        return dataclasses.replace(job, behavior=behavior, weighting=weighting)
+        return job(behavior=behavior, weighting=weighting, visits=visits)
 
-    def _sample(self, job: Job, episodes: int, pace: Pace) -> tuple[Evidence, float]:
-        """New returns, and the factor by which they make the earlier ones fade."""
-        clock, tables, layout = self._clock, Tables.empty(job), Layout(self.env)
-        played = int(clock["episodes"])
-        if job.limit not in self._samplers:
-            self._samplers[job.limit] = sampler_for(job)
-        sampler = self._samplers[job.limit].for_job(job, int(clock["steps"]) / max(played, 1))
-        self._streams.used = int(clock["streams"])
+    @property
+    def _mean_length(self) -> float:
+        return int(self._totals["steps"]) / max(self.played, 1)
+
+    def _learn_from(self, job: Job, episodes: int, pace: Pace, own_start: bool) -> None:
+        totals, sums = self._totals, Tables.empty(job)
+        earlier = self._samplers.get(job.limit) or sampler_for(job)
+        sampler = self._samplers[job.limit] = earlier.for_job(job, self._mean_length)
+        self._streams.used = int(totals["streams"])
         if not self.setup.chooses_starts:
             sampler.earnings_gamma = self.setup.problem.gamma
-        self._earned += sampler.sample(tables, episodes, self._streams, pace.threads(), pace.report)
-        clock["episodes"] += episodes
-        clock["steps"] += tables.steps
-        clock["truncated"] += tables.truncated
-        clock["streams"] = self._streams.used
-        self._count += layout.q(tables.counts())
-        sums = tables.values(True), tables.weight_sums(), tables.residual_squares()
-        return Evidence(*map(layout.q, sums)), played / (played + episodes)
+        earned = sampler.sample(sums, episodes, self._streams, pace.threads(), pace.report)
+        totals["earned"] += earned
+        totals["steps"] += sums.steps
+        totals["truncated"] += sums.truncated
+        totals["streams"] = self._streams.used
+        adaptive.take_in(self._tables, sums.sums, episodes, own_start)
 
     def _improve(self) -> None:
-        env, plan, before = self.env, self._plan, self._plan.greedy.copy()
+        env, untried = self.env, self._plan.greedy
         if isinstance(env, Simulator) and env.discovers:
             env.legal[:] = env.allowed_by(np.where(env.masks, env.masks, -1))
-            plan.greedy[:] = env.legal_guess(env.legal.argmax(axis=1))
-        evidence.choose(pooled(env, self._known), env.legal, MARGIN, plan)
-        variance = evidence.overall_variance(self._known)
-        tolerance = TOLERANCE * math.sqrt(variance)
-        evidence.weigh_doubt(self._known, env.legal, MARGIN, variance, tolerance, plan)
-        changed = np.flatnonzero(plan.greedy != before)
-        self._left_at[changed, before[changed]] = self._clock["episodes"]
+            untried = env.legal_guess(env.legal.argmax(axis=1))
+        adaptive.improve(self._tables, pooled(env, self._tables.known), untried)
+
+    def _table(self, by_pair: Array) -> Array:
+        return by_pair.reshape(self.env.legal.shape)
 
     def estimates(self) -> Estimates:
-        known = (self._plain.weight > 0) & self.env.legal
+        tables, plain = self._tables, self._tables.plain
+        q = np.where((plain.weight > 0) & tables.legal, plain.mean, np.nan)
         return Estimates(
-            q=with_spare_row(np.where(known, self._plain.mean, np.nan))[None],
-            n=with_spare_row(self._count)[None],
-            steps=self._clock["steps"][None],
-            truncated=self._clock["truncated"][None],
-            earned=self._earned[None],
+            q=with_spare_row(self._table(q))[None],
+            n=with_spare_row(self._table(tables.visits))[None],
+            steps=tables.totals["steps"],
+            truncated=tables.totals["truncated"],
+            earned=tables.totals["earned"],
             policy=with_spare_row(self._plan.greedy.astype(np.int32))[None],
-            left_at=with_spare_row(self._left_at)[None],
+            left_at=with_spare_row(self._table(tables.left_at))[None],
         )
 
     def state(self) -> Snapshot:
-        arrays = {"count": self._count, "left_at": self._left_at, "earned": self._earned}
-        arrays |= {f"clock.{name}": self._clock[name] for name in CLOCK.names or ()}
-        for name, part in ("known", self._known), ("plain", self._plain), ("plan", self._plan):
+        tables = self._tables
+        arrays = {"visits": tables.visits, "left_at": tables.left_at}
+        for name, part in ("known", tables.known), ("plain", tables.plain), ("plan", tables.plan):
             arrays |= {f"{name}.{field}": array for field, array in part._asdict().items()}
         if isinstance(self.env, Simulator) and self.env.discovers:
             arrays |= {"legal": self.env.legal, "masks": self.env.masks}
-        return {name: array[None] for name, array in arrays.items()}
+        totals = {name: tables.totals[name] for name in TOTALS.names or ()}
+        return totals | {name: array[None] for name, array in arrays.items()}
+
+
+def _no_evidence(pairs: int) -> Evidence:
+    return Evidence(np.zeros(pairs), np.zeros(pairs), np.zeros(pairs))
 
 
 def _by_state(odds: Array) -> Array:

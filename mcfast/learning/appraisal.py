@@ -1,26 +1,40 @@
 """What a run's final policy is worth, by episodes that had no part in choosing it."""
 
+import enum
 from typing import Any
 
 import numpy as np
 
 from mcfast.envs.policies import one_hot
-from mcfast.learning.adaptive import MARGIN, AdaptiveRun
+from mcfast.learning.adaptive import AdaptiveRun
+from mcfast.learning.direct import DirectSampler
 from mcfast.prediction.estimate import Estimate
 from mcfast.prediction.predictor import Predictor
 from mcfast.sampling.job import Job
+from mcfast.sampling.sampler import Sampler
 from mcfast.sampling.tables import Layout
 from mcfast.support.checks import Array
 from mcfast.support.seeds import Seed
 from mcfast.support.threads import Report
+from mcfast_kernels.learn.evidence import MARGIN
 
 STREAMS_AFTER = 2**41  # more than learning takes, or any one evaluation after it
 
 
-def predictor_after(job: Job, seed: Seed, number: int) -> Predictor:
-    """For a run's evaluation with this `number`, from 1. Each has streams of its own."""
-    predictor = Predictor(job, seed)
-    predictor.streams.used = number * STREAMS_AFTER
+@enum.unique
+class Afterwards(enum.IntEnum):
+    """The evaluations that may follow a run. Each has streams of its own."""
+
+    ESTIMATE = 1  # from the task's own start
+    TRIAL = 2  # of every action, from there
+    APPRAISAL = 3
+
+
+def predictor_after(
+    job: Job, seed: Seed, purpose: Afterwards, sampler: Sampler | None = None
+) -> Predictor:
+    predictor = Predictor(job, seed, sampler)
+    predictor.streams.used = purpose * STREAMS_AFTER
     return predictor
 
 
@@ -35,9 +49,10 @@ def appraise(run: AdaptiveRun, seed: Seed, threads: int | None, report: Report) 
     The learner's own averages will not do: they mix policies, and the best of several is too high.
     """
     setup, learned = run.setup, run.estimates()
-    policy, episodes = learned.policy[0, :-1], appraisal_size(int(run.episodes[0]))
+    policy, episodes = learned.policy[0, :-1], appraisal_size(run.played)
     job = run.exploring_job(one_hot(run.env, policy), setup.problem.gamma, setup.limit)
-    predictor = predictor_after(job, seed, 3)  # the casino has two of its own
+    sampler = DirectSampler(job) if episodes <= setup.most_direct else None
+    predictor = predictor_after(job, seed, Afterwards.APPRAISAL, sampler)
     if run.env.can_loop:  # then episodes may be far longer than they were under a growing cap
         predictor.advance(-(-episodes // 64), threads, report)
         length = max(predictor.tables.steps / predictor.episodes, 1)

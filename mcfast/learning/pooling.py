@@ -35,4 +35,4 @@ def pooled(env: Task, known: Evidence) -> Evidence:
     prior = np.minimum(total, PRIOR_RETURNS)
     mean = mean + divide(prior * (shared + level - mean), weight + prior)
     tables = mean, weight + prior, squares + prior * variance
-    return Evidence(*(table.reshape(env.legal.shape) for table in tables))
+    return Evidence(*(table.reshape(known.mean.shape) for table in tables))

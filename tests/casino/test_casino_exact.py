@@ -11,7 +11,10 @@ import mcfast as mc
 from casino_tables import BASIC, random_policy, random_rules, splitting_policy
 from mcfast.casino.combinations import dealer_endings
 from mcfast.cli import app
+from mcfast.envs.policies import policy_table
 from mcfast.exact.judge import judge_for
+from mcfast.prediction.predictor import Predictor
+from mcfast.sampling.job import Job
 from references.casino import DOUBLE, HIT, SPLIT, STAND, InfiniteDeck
 from stats import assert_within_error
 
@@ -126,6 +129,38 @@ def test_a_chosen_start_has_its_exact_values(start):
     policy = splitting_policy(env, np.random.default_rng(1))
     estimate = mc.evaluate(env, policy, start=start, episodes=1e6, seed=1)
     assert_agree(estimate, mc.solve(env, policy, start=start))
+
+
+@pytest.mark.parametrize(
+    ("rules", "gamma"),
+    [({}, 1), ({"max_hands": 2, "peek": False}, 1), ({"actions": ["hit", "stand"]}, 0.9)],
+)
+def test_exploring_starts_have_the_values_of_rounds_from_the_deal(rules, gamma):
+    env = mc.Casino(1, penetration=0, **rules)
+    options = {"gamma": gamma, "exploring_starts": True, "visits": "initial", "seed": 0}
+    estimate = mc.evaluate(env, BASIC, episodes=3e7 if gamma == 1 else 1e7, **options)
+    exact, given = mc.solve(env, BASIC, gamma=gamma), np.isfinite(estimate.q_stderr)
+    assert given.sum() > 0.9 * env.legal.sum()
+    assert_within_error(estimate.q[given], exact.q[given], estimate.q_stderr[given])
+
+
+@pytest.mark.parametrize("label", [(12, 4, False, "after split"), (15, 10, False, "drawn")])
+def test_a_start_is_dealt_as_often_as_the_policy_brings_its_cards(label):
+    """Basic strategy never splits tens, and some of its drawn hands have four cards or more."""
+    env = mc.Casino(1, penetration=0)
+    row, starts = env.index(label), np.zeros(env.legal.shape)
+    starts[row, :2] = 0.5
+    predictor = Predictor(Job(env, policy_table(env, BASIC), visits="initial", exploring=starts), 0)
+    predictor.advance(20_000_000)
+    estimate, exact = mc.Estimate.of(predictor), mc.solve(env, BASIC)
+    assert_within_error(estimate.q[row, :2], exact.q[row, :2], estimate.q_stderr[row, :2])
+
+
+def test_the_default_method_finds_every_play_that_matters_on_six_decks():
+    """Among them is standing on 12 against 4 after a split, though 10,2 would hit."""
+    run, best = mc.control(mc.Casino(), seed=0), mc.solve(SIX_DECKS)
+    losses = best.v - best.q[np.arange(len(best.v)), run.policy]
+    assert losses.max() < 0.003 and run.doubtful[losses > 0].all()
 
 
 def test_a_row_that_is_never_reached_has_the_value_of_a_start_there():

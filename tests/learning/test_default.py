@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 
 import mcfast as mc
+from mcfast.learning.direct import DirectSampler
 from mcfast.learning.pooling import pooled
+from mcfast.prediction.predictor import Predictor
+from mcfast.sampling.job import Job
 from mcfast_kernels.learn.evidence import Evidence
 from small_tasks import BLACKJACK, bandit, random_task
-from stats import assert_at_most
+from stats import assert_at_most, assert_rate, assert_within_error
 
 CLOSE_ARMS = [(0.5, 0), (0.5, 1)], [(0.48, 0), (0.52, 1)]
 
@@ -113,6 +116,41 @@ def test_a_casino_marks_its_doubts():
     truth = mc.solve(run.env, run.policy)
     missed = np.abs(run.q - truth.q)[given] > 1.96 * run.q_stderr[given] + 1e-9
     assert_at_most(missed.sum(), missed.size, 0.05)
+
+
+@pytest.mark.parametrize("gamma", [1, 0.8])
+def test_short_runs_on_a_task_without_cycles_have_the_exact_values(gamma):
+    """Their rounds and their evaluation take a path of their own."""
+    rng, rows = np.random.default_rng(0), []
+    for state in range(6):
+        ahead = [(min(state + step, 5), state + step > 5) for step in (1, 2, 6)]
+        chances = rng.dirichlet(np.ones(3), 3)
+        rows.append(
+            [
+                [(p, to, rng.normal(), done) for p, (to, done) in zip(odds, ahead, strict=True)]
+                for odds in chances
+            ]
+        )
+        rows[-1][state % 3] = []  # illegal
+    env = mc.TabularMDP(rows, np.arange(6) == 0)
+    run = mc.control(env, episodes=4e4, gamma=gamma, seed=0)
+    assert run.regret < 1e-12 and run.n.sum() == run.steps and not run.n[~env.legal].any()
+    assert run.evaluation.episodes == run.evaluation.tables.counts()[-1] == 10_000
+    truth = mc.solve(env, run.policy, gamma=gamma).q
+    assert_within_error(run.q[env.legal], truth[env.legal], run.q_stderr[env.legal])
+
+
+def test_a_direct_player_takes_each_start_and_action_as_often_as_it_should():
+    ends = [[(1, 0, action, True)] for action in range(4)]
+    env = mc.TabularMDP([[[(1, 1, 0, False)]] * 2, ends], [1, 0])
+    policy = np.array([[1, 0, 0, 0], [0.2, 0, 0.8, 0]])
+    starts = np.array([[0.3, 0.6, 0, 0], [0, 0.1, 0, 0]])
+    predictor = Predictor(job := Job(env, policy, exploring=starts), 0, DirectSampler(job))
+    predictor.advance(10_000)
+    n = mc.Estimate.of(predictor).n
+    assert n[starts > 0] == pytest.approx(10_000 * starts[starts > 0], abs=1)
+    assert n[1, 0] + n[1, 2] == n[0].sum() and n[1, 3] == 0
+    assert_rate(n[1, 0], n[0].sum(), 0.2)
 
 
 def test_a_rare_count_plays_like_the_others_until_its_own_returns_differ():
