@@ -10,7 +10,7 @@ from mcfast.envs.labelled import Labelled, positions, table_over
 from mcfast.envs.task import Task
 from mcfast.support import checks
 from mcfast.support.checks import Array
-from mcfast_kernels.policy.greedy import MIXED, Actor, Policy
+from mcfast_kernels.policy.greedy import EVEN, MIXED, Actor, Policy
 
 # A function is asked again, to see that it does not draw its action. That finds a 1% chance of a
 # random action all but surely, and a slow function is asked only once more.
@@ -149,8 +149,9 @@ def as_policy(table: Array) -> Policy:
 
 
 def as_table(policy: Policy) -> Array:
-    is_mixed = policy.best[:, None] == MIXED
-    return np.where(is_mixed, policy.mixed, _chosen(policy.best, policy.mixed.shape[1]))
+    best, n_actions = policy.best[:, None], policy.mixed.shape[1]
+    plain = np.where(best == EVEN, 1 / n_actions, _chosen(policy.best, n_actions))
+    return np.where(best == MIXED, policy.mixed, plain)
 
 
 def frozen_actor(table: Array) -> Actor:

@@ -5,16 +5,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mcfast.envs.labelled import table_over
-from mcfast.envs.policies import as_policy, policy_table
+from mcfast.envs.policies import as_policy, as_table, policy_table
 from mcfast.envs.task import Task
 from mcfast.learning.acting import Acting
-from mcfast.learning.engine import legal_actions, new_clocks, padded_policy, repeated
+from mcfast.learning.engine import (
+    legal_actions,
+    listed_actions,
+    new_clocks,
+    padded_policy,
+    repeated,
+)
 from mcfast.learning.group import with_spare_row
 from mcfast.support import checks
 from mcfast.support.checks import Array
 from mcfast.support.seeds import RunSeeds
 from mcfast_kernels.policy.agent import Agent, Legal, Stale, report_initial_policy
-from mcfast_kernels.policy.greedy import Policy, make_greedy
+from mcfast_kernels.policy.greedy import MIXED, Policy, make_greedy
 from mcfast_kernels.returns.update import NO_ESTIMATE, Values
 
 if TYPE_CHECKING:
@@ -50,9 +56,11 @@ class InitialTables:
         self.q[-1, 0] = 0
         self.n = with_spare_row(np.where(env.legal, n, 0).astype(np.int64))
         if method.initial_policy is None:
-            self.policy = greedy_policy(self.q, self.legal.mask, method.ties)
+            table = as_table(greedy_policy(self.q, self.legal.mask, method.ties))[:-1]
         else:
-            self.policy = padded_policy(policy_table(env, method.initial_policy, "initial_policy"))
+            table = policy_table(env, method.initial_policy, "initial_policy")
+        self.policy, table = padded_policy(table), with_spare_row(table)
+        self._likeliest = listed_actions((table == table.max(axis=1)[:, None]) & self.legal.mask)
 
     def _values(self, runs: int) -> Values:
         weight = np.empty(0)
@@ -63,19 +71,24 @@ class InitialTables:
         return Values(repeated(self.q.ravel(), runs), repeated(self.n.ravel(), runs), weight)
 
     def _policies(self, runs: int) -> Policy:
-        return Policy(repeated(self.policy.best, runs), repeated(self.policy.mixed, runs))
+        best, mixed = repeated(self.policy.best, runs), self.policy.mixed
+        if MIXED in self.policy.best:
+            return Policy(best, repeated(mixed, runs))
+        return Policy(best, np.zeros((len(best), mixed.shape[1])))  # untouched pages cost nothing
 
     def agent(self, seeds: RunSeeds, waits: bool) -> Agent:
         """`waits` says whether the policy is improved only after each batch of a fixed size."""
         acting, runs, rows = self._acting, len(seeds), len(self.q)
         clocks, ties = new_clocks(seeds), TIES.index(self._method.ties)
         greedy = np.empty((runs, rows), np.int32)
-        report_initial_policy(self.policy, ties, clocks, greedy)
+        report_initial_policy(self._likeliest, ties, clocks, greedy)
 
         def stale_rows() -> Stale:
             return Stale(np.zeros((runs, rows + 2), np.int32), np.zeros(runs * rows, bool))
 
         rule_waits_its_turn = bool(acting.rule) and self._method.initial_policy is not None
+        starts_plain = self._method.initial_policy is None and not self.n.any()
+        needs_fences = self.q.shape[1] != 2 or waits or not starts_plain
         values, target = self._values(runs), self._policies(runs)
         played = target
         if acting.behavior is not None:
@@ -90,7 +103,7 @@ class InitialTables:
             ties=ties,
             greedy=greedy.ravel(),
             left_at=np.zeros(runs * self.q.size, np.int64),
-            fence=np.full(runs * rows, np.nan),
+            fence=np.full(runs * rows * needs_fences, np.nan),
             target=target,
             improved=np.zeros(runs * rows * rule_waits_its_turn, bool),
             acting=played,

@@ -7,32 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from mcfast.envs.policies import as_policy
+from mcfast.envs.policies import as_policy, as_table, frozen_actor
 from mcfast.envs.simulator import Simulator
 from mcfast.envs.step_limit import MAX_CAP, StepLimit
 from mcfast.envs.tabular import TabularMDP
 from mcfast.envs.task import Task
 from mcfast.learning.group import Pace, RunGroup, Snapshot, with_spare_row
 from mcfast.learning.users_rules import UsersRule
-from mcfast.sampling.alias_tables import alias_rows, numbered_outcomes, per_task, step_records
+from mcfast.sampling.alias_tables import alias_rows, per_task
 from mcfast.sampling.starts import start_states
 from mcfast.support.arrays import aligned
 from mcfast.support.checks import Array
 from mcfast.support.schedules import Decay, step_schedule
 from mcfast.support.seeds import RunSeeds, Streams
-from mcfast_kernels.base.alias import CELL, AliasRows
 from mcfast_kernels.base.callback import Bound, Callback
-from mcfast_kernels.base.jit import Repeated
-from mcfast_kernels.learn import rounds
-from mcfast_kernels.learn.engine import NEVER, Engine, Queue, Settings, StepSizes, World
-from mcfast_kernels.learn.monte_carlo import FIRST_VISIT_LANES, STEP_NUMBER
-from mcfast_kernels.learn.simulated import SimulatedLane, play_step, play_whole
+from mcfast_kernels.learn import rounds, simulated, tabular
+from mcfast_kernels.learn.engine import NEVER, Engine, Played, Queue, Settings, StepSizes, World
+from mcfast_kernels.learn.monte_carlo import FIRST_VISIT_LANES
+from mcfast_kernels.learn.simulated import SimulatedLane
 from mcfast_kernels.learn.temporal_difference import STEP_BY_STEP
-from mcfast_kernels.learn.worlds import SHARED_STEPS
 from mcfast_kernels.play.simulator import Simulation
 from mcfast_kernels.policy.agent import CLOCK, Legal
-from mcfast_kernels.policy.greedy import Actor, Policy
-from mcfast_kernels.policy.lanes import LANES, MAX_LANES, NODE
+from mcfast_kernels.policy.greedy import EVEN, MIXED, Policy
+from mcfast_kernels.policy.lanes import LANES, MAX_LANES
 from mcfast_kernels.returns.tape import STEP
 from mcfast_kernels.returns.update import Values, write_estimates
 
@@ -46,44 +43,58 @@ USERS_FIRST_BUDGET = 2**10  # steps; a user's function may take any time
 
 @per_task
 def tabular_world(env: TabularMDP) -> World:
-    model, deal = env.model, np.arange(env.model.first[-2], env.model.first[-1])
-    # The last cell is what an empty last row would give, if a user's function made Q lie.
-    listed = np.r_[np.arange(model.first[-1]), np.tile(deal, env.n_actions - 1), 0]
-    first = np.r_[model.first, model.first[-1] + len(deal) * np.arange(1, env.n_actions)]
-    rows = alias_rows(first, model.probability[listed], numbered_outcomes(env)[listed])
-    all_legal = bool(env.legal[env.live].all())
-    return World(rows, all_legal, step_records(env), model.next.copy(), Callback())
+    model = env.model
+    rows = alias_rows(model.first, model.probability, np.arange(len(model.next)))
+    cells = aligned(len(rows.cells), tabular.OUTCOMES)
+    cells["threshold"] = rows.cells["threshold"]
+    for side, name in enumerate(["own", "alias"]):
+        outcomes = rows.cells[name].astype(np.intp)
+        cells["next"][:, side], cells["reward"][:, side] = (
+            model.next[outcomes],
+            model.reward[outcomes],
+        )
+    # A pair with no outcomes is given a cell all the same, in case a user's function made Q lie.
+    spans = np.minimum(model.first[:-1], len(cells) - 1) << 32 | np.diff(model.first)
+    spans = np.r_[spans, np.zeros(env.n_actions - 1, int)].astype(np.uint64)
+    return World(spans, cells, bool(env.legal[env.live].all()), Callback())
 
 
 def world_for(env: Task, cap: int) -> World:
-    """A simulator's has records for one episode, and has yet to get its callback."""
+    """It has yet to get its callback."""
     if isinstance(env, TabularMDP):
         return tabular_world(env)
-    no_rows = AliasRows(np.empty(0, np.int64), np.empty(0, CELL))
-    return World(no_rows, False, np.empty(cap, STEP), np.empty(cap, np.int32), Callback())
+    return World(np.empty(0, np.uint64), np.empty(0, tabular.OUTCOMES), False, Callback())
 
 
 def start_cells(env: Task, start: int | None, exploring: Array | None) -> Array:
-    """One alias row of the states that episodes start in, or of the pairs if they explore."""
+    """As `Engine.starts`."""
     if exploring is None:
-        outcomes, chances = start_states(env, start)
+        states, chances = start_states(env, start)
+        pairs = np.zeros_like(states)
     else:
-        outcomes, chances = np.flatnonzero(exploring), exploring[exploring > 0]
-    return alias_rows(np.array([0, len(chances)]), chances, outcomes).cells
+        pairs, chances = np.flatnonzero(exploring), exploring[exploring > 0]
+        states = pairs // env.n_actions
+    return alias_rows(np.array([0, len(chances)]), chances, states << 32 | pairs).cells
+
+
+def listed_actions(mask: Array) -> Legal:
+    listed_first = np.argsort(~mask, axis=1, kind="stable").astype(np.uint32)
+    return Legal(mask, listed_first.ravel(), mask.sum(axis=1, dtype=np.uint32))
 
 
 def legal_actions(env: Task) -> Legal:
     mask = with_spare_row(env.legal)
     mask[-1, 0] = True
-    legal_first = np.argsort(~mask, axis=1, kind="stable").astype(np.uint32)
-    return Legal(mask, legal_first.ravel(), mask.sum(axis=1, dtype=np.uint32))
+    return listed_actions(mask)
 
 
 def padded_policy(table: Array) -> Policy:
     """In the kernels' form, with the spare row's one action."""
     padded = with_spare_row(table)
     padded[-1, 0] = 1
-    return as_policy(padded)
+    policy = as_policy(padded)
+    policy.best[(padded == 1 / padded.shape[1]).all(axis=1) & (policy.best == MIXED)] = EVEN
+    return policy
 
 
 def repeated(table: Array, runs: int) -> Array:
@@ -133,11 +144,14 @@ def new_queue(
     follows_updates: bool = False,
 ) -> Queue:
     """The flags say which of its tables are needed; see `Queue`."""
-    shared = min(SHARED_STEPS, MAX_LANES * (settings.cap + 1))
+    shared = min(tabular.SHARED_STEPS, MAX_LANES * settings.cap)
+    room = max(settings.cap, shared) + 8  # for a whole vector; untouched pages cost nothing
+    marks, states, pairs = np.empty((3, room), np.uint32)
     return Queue(
         lanes=aligned(1, LANES),
-        nodes=np.empty(max(settings.cap + 2, shared), NODE),  # untouched pages cost nothing
-        by_episode=np.empty(shared, NODE),
+        played=Played(marks, states, pairs, np.empty(room)),
+        by_episode=np.empty(shared, np.uint32),
+        unranked=np.empty(room, np.uint32),
         pair_seen=np.zeros((env.legal.size + 1) * q_repeats, np.uint64),
         state_seen=np.zeros((env.n_states + 1) * v_repeats, np.uint64),
         met_in=np.full((env.n_states + 1) * follows_updates, -1),
@@ -169,22 +183,27 @@ class EpisodeGroup(RunGroup):
         self._bound, self._budget = bound, 1 + FIRST_BUDGET // env.n_actions
         if env.brings_code or any(isinstance(callback, UsersRule) for callback in bound):
             self._budget = USERS_FIRST_BUDGET
-        self._advance = Repeated(rounds.advance)
         self._streams: dict[int, Streams] = {}
         self._simulation: Simulation | None = None
+        stepwise = isinstance(engine.update, STEP_BY_STEP)
+        world: Any = simulated if isinstance(env, Simulator) else tabular
+        context: Any = engine._replace(update=None)  # so that every update shares the world's code
         if isinstance(env, Simulator):
-            self._sit_down(env, chosen_state)
+            context = self._sit_down(env, context, chosen_state)
+        play = Bound(
+            world.play_step if stepwise else world.play_whole, context, (0,), env.brings_code
+        )
+        self._bound.append(play)
+        self.engine = engine._replace(world=engine.world._replace(play=play.callback))
+        self._advance = Bound(rounds.advance, self.engine, (np.empty(0, np.int64), 0))
 
-    def _sit_down(self, env: Simulator, chosen_state: bool) -> None:
+    def _sit_down(self, env: Simulator, engine: Engine, chosen_state: bool) -> SimulatedLane:
         """Give the engine a game of its own to play."""
-        engine, settings, rng = self.engine, self.engine.settings, self.streams(0).take()
+        settings, rng = engine.settings, self.streams(0).take()
         self.agent.clocks["streams"] = 1
         self._simulation = env.new_simulation(settings.discount.gamma, settings.cap, chosen_state)
-        env.warm_up(self._simulation, Actor(self.agent.acting), rng)
-        play = play_step if isinstance(engine.update, STEP_BY_STEP) else play_whole
-        lane = SimulatedLane(self._simulation, rng, engine._replace(update=None))
-        self._bound.append(bound := Bound(play, lane, (0,), env.brings_code))
-        self.engine = engine._replace(world=engine.world._replace(simulator=bound.callback))
+        env.warm_up(self._simulation, frozen_actor(as_table(self.agent.acting)), rng)
+        return SimulatedLane(self._simulation, rng, np.empty(settings.cap, STEP), engine)
 
     @property
     def episodes(self) -> Array:
@@ -212,7 +231,7 @@ class EpisodeGroup(RunGroup):
 
     def _call_kernel(self, goals: Array) -> bool:
         try:
-            return self._advance(self.engine, goals, self._budget)
+            return self._advance(goals, self._budget)
         except Exception as error:
             for callback in self._bound:
                 if isinstance(callback, UsersRule):
@@ -222,13 +241,12 @@ class EpisodeGroup(RunGroup):
     def trace(self, episodes: int) -> Iterator[tuple[Array, Array, bool]]:
         """Play a lone run on. Yields each episode's pairs and rewards, and whether it was cut."""
         engine, goals = self.engine, self.episodes.copy()
-        what, lengths = engine.queue.nodes["what"], engine.queue.lanes["length"][0]
+        played, lengths = engine.queue.played, engine.queue.lanes["length"][0]
         for _ in range(episodes):
             goals += 1
             self._call_kernel(goals)
-            length, cap = lengths[0], engine.settings.cap
-            played = engine.world.steps[what[: min(length, cap)] & STEP_NUMBER]
-            yield played["pair"], played["reward"], length > cap
+            steps = min(lengths[0], engine.settings.cap)
+            yield played.pairs[:steps].copy(), played.rewards[:steps].copy(), lengths[0] > steps
 
     @abc.abstractmethod
     def tables(self) -> dict[str, Any]:

@@ -19,15 +19,15 @@ from mcfast_kernels.base.callback import Bound, read_context
 from mcfast_kernels.base.counter_rng import Counter
 from mcfast_kernels.base.jit import ByType, inline, kernel, u64
 from mcfast_kernels.base.simd import rarely
-from mcfast_kernels.policy.lanes import LANES, NODE, Turn
+from mcfast_kernels.policy.lanes import LANES, Turn
 from mcfast_kernels.policy.rules import ShownTables, choose_by_rule, choosers
 
 # What became of the latest call, for the message if it went wrong.
 IDLE, RUNNING, BAD_PAIR, BAD_STEP_SIZE = range(4)
 CALL = np.dtype([("status", np.int64), ("state", np.int64), ("action", np.int64)])
 _INTEGER = numba.types.Integer | numba.types.Boolean
-_LANES, _NODES = np.zeros(1, LANES)[0], np.empty(0, NODE)
-RULE_ARGUMENTS = _LANES, _NODES, u64(0), u64(0), u64(0)
+_LANES = np.zeros(1, LANES)[0]
+RULE_ARGUMENTS = _LANES, u64(0)
 
 
 class UsersRule(Bound):
@@ -74,7 +74,7 @@ def starting_rule(function: UserFunction, tables: ShownTables) -> UsersRule:
             f"{function.described} must return two integers, (state row, action), not {result}"
         )
     context = _context(_asking_type(choose), tables)
-    return UsersRule(function, _choose_starts, context, (_LANES, _NODES, u64(0)))
+    return UsersRule(function, _choose_starts, context, (_LANES,))
 
 
 def step_size_rule(function: UserFunction, tables: ShownTables) -> UsersRule:
@@ -174,9 +174,9 @@ def _asking_type(function: Any) -> Any:
 
 
 @kernel
-def _choose_starts(context: Any, lanes: Any, nodes: Array, size: Any) -> None:
+def _choose_starts(context: Any, lanes: Any) -> None:
     rule = read_context(context)
-    for lane in range(size):
+    for lane in range(lanes.playing):
         q, n = _tables_of(rule, lanes.run[lane])
         rule.rng.state[0] = ~lanes.word[lane]
         row, choice = _ask(rule, (q, n, rule.rng))
@@ -184,7 +184,7 @@ def _choose_starts(context: Any, lanes: Any, nodes: Array, size: Any) -> None:
         if u64(state) >= u64(len(q)):
             _fail(rule, BAD_PAIR, state, action)
         _check_action(rule, state, action)
-        nodes[lane].what, nodes[lane].lane = state * q.shape[1] + action, lane
+        lanes.state[lane], lanes.pair[lane] = state, state * q.shape[1] + action
 
 
 @kernel

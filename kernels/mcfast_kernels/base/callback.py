@@ -1,18 +1,20 @@
 """Calls from one kernel to another that is compiled apart from it.
 
 So a large kernel is compiled and cached once, whichever rule it is given, and a user's function
-costs only the small loop around it. The callee's first argument points to its context.
+costs only the small loop around it. The callee's first argument refers to its context.
 """
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numba import types
+from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mcfast_kernels.base.jit import Array, kernel, types_of, uncached_copy
+from mcfast_kernels.base.jit import kernel, types_of, uncached_copy
+from mcfast_kernels.base.reference import Reference, load_whole
+from mcfast_kernels.base.reference import read_context as read_context
 
 CONTEXT_WORDS = 512
 
@@ -30,7 +32,10 @@ def call(_: Any, callback: Any, arguments: Any) -> Any:
     kinds = [types.voidptr, *arguments]
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        code, data = cgutils.unpack_tuple(builder, args[0])
+        value = args[0]
+        if isinstance(callback, Reference):
+            value = load_whole(context, builder, callback, value)
+        code, data = cgutils.unpack_tuple(builder, value)
         kind = context.call_conv.get_function_type(types.none, kinds)
         values = [
             builder.inttoptr(data, cgutils.voidptr_t),
@@ -53,17 +58,6 @@ def _write(_: Any, address: Any, value: Any) -> Any:
     return types.void(address, value), codegen
 
 
-@intrinsic
-def read_context(_: Any, pointer: Any) -> Any:
-    """The named tuple that a callee's first argument points to. Only what is used gets loaded."""
-
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = context.get_value_type(pointer.dtype)
-        return builder.load(builder.bitcast(args[0], kind.as_pointer()), align=8)
-
-    return pointer.dtype(pointer), codegen
-
-
 @kernel
 def write_context(address: int, context: Any) -> None:
     _write(address, context)
@@ -79,16 +73,30 @@ class Bound:
     """
 
     def __init__(self, callee: Any, context: Any, examples: Any, users_code: bool = False) -> None:
-        self.context, write = context, write_context
-        if users_code:
-            callee, write = uncached_copy(callee), uncached_copy(write_context)
-        self._memory: Array = np.empty(CONTEXT_WORDS, np.uint64)
+        self.context, self._memory = context, np.empty(CONTEXT_WORDS, np.uint64)
         address = self._memory.ctypes.data
+        kinds = callee, compute_fingerprint((context, *examples))
+        if kinds not in _compiled:  # for a large tuple, Numba's own look-up is slow
+            _compiled[kinds] = _compile(callee, types_of(context, *examples), users_code)
+        write, self._entry_point, code = _compiled[kinds]
         write(address, context)
-        own, *others = *types_of(context), *map(numba.typeof, examples)
-        signature = types.CPointer(own), *others
-        if signature not in callee.overloads:
-            callee.compile(signature)
-        compiled = callee.overloads[signature]
-        code = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
         self.callback = Callback(code, address)
+
+    def __call__(self, *arguments: Any) -> Any:
+        """Run the kernel from Python."""
+        return self._entry_point(self.callback.context, *arguments)
+
+
+_compiled: dict[tuple[Any, bytes], tuple[Any, Any, int]] = {}
+
+
+def _compile(callee: Any, kinds: tuple[Any, ...], users_code: bool) -> tuple[Any, Any, int]:
+    """What writes the context, and the callee for Python and for kernels."""
+    write: Any = write_context
+    if users_code:
+        callee, write = uncached_copy(callee), uncached_copy(write)
+    signature = Reference(kinds[0]), *kinds[1:]
+    entry_point = callee.compile(signature)
+    compiled = callee.overloads[signature]
+    code = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    return write.compile((types.int64, kinds[0])), entry_point, code

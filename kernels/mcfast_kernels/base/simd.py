@@ -84,13 +84,15 @@ def load(_: Any, array: Any, start: Any, width: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
-    """`array.flat[start : start + width] = vector`, dropping high bits that do not fit."""
+    """`array.flat[start : start + width] = vector`, as bits, and without those that do not fit."""
     stored = Vector(array.dtype, vector.width)
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
         value = args[2]
         if stored != vector:
-            value = builder.trunc(value, context.get_value_type(stored))
+            narrows = array.dtype.bitwidth < vector.element.bitwidth
+            convert = builder.trunc if narrows else builder.bitcast
+            value = convert(value, context.get_value_type(stored))
         builder.store(value, _address(context, builder, signature, args, stored), align=1)
 
     return types.void(array, start, vector), codegen
@@ -244,5 +246,6 @@ for _function, _instruction in {
     operator.rshift: "lshr",
     operator.lt: "<",
     operator.eq: "==",
+    operator.ne: "!=",
 }.items():
     _define(_function, _instruction)

@@ -2,16 +2,20 @@
 
 from typing import Any, NamedTuple
 
-from mcfast_kernels.base.alias import AliasRows
 from mcfast_kernels.base.callback import Callback, call
-from mcfast_kernels.base.jit import Array, inline, u64
+from mcfast_kernels.base.eights import HAS_EIGHTS
+from mcfast_kernels.base.jit import Array, inline, routine, u64
 from mcfast_kernels.base.simd import rarely
-from mcfast_kernels.policy.agent import Agent, n_actions, rank, uses_fences
-from mcfast_kernels.policy.rules import EpsilonSoft, choose_each, choose_pair
+from mcfast_kernels.policy.agent import Agent, n_actions, n_rows, rank
+from mcfast_kernels.policy.lanes import FEW_LANES, MAX_LANES
+from mcfast_kernels.policy.rules import EpsilonSoft, choose_each, choose_in_eights, choose_pair
 from mcfast_kernels.returns.recursion import Discount
 from mcfast_kernels.returns.update import Schedule, scheduled
 
 NEVER = 2**62
+OPENING = -1  # as a depth: begin the episodes
+LANE = MAX_LANES - 1  # in a step's mark, below its flags
+GOES_ON, NOT_FOR_Q, NOT_FOR_V = 1 << 8, 1 << 9, 1 << 10
 
 
 class Interval(NamedTuple):
@@ -39,25 +43,40 @@ class Settings(NamedTuple):
 
 
 class World(NamedTuple):
-    """What episodes are played in: a table of outcomes, or else a simulator.
+    """What episodes are played in: a table of outcomes, or else a simulator."""
 
-    In `rows`, each pair has outcomes `next state << 32 | step`, and every action of the spare state
-    has the endings at the deal.
-    """
-
-    rows: AliasRows
+    spans: Array  # uint64, for each pair: its first cell << 32 | how many it has
+    cells: Array  # OUTCOMES
     all_legal: bool
-    steps: Array  # STEP: the records that played nodes refer to
-    next_states: Array  # int32: the state after each, which at the end is the spare one
-    simulator: Callback  # in place of `rows`; see `simulated`
+    play: Callback  # (depth): `play_whole` or `play_step`, of `tabular` or of `simulated`
+
+
+class Played(NamedTuple):
+    """A round's steps: all first steps, then all second steps, and so on."""
+
+    marks: Array  # uint32: the lane, and flags
+    states: Array  # uint32
+    pairs: Array  # uint32
+    rewards: Array
+
+
+class Step(NamedTuple):
+    """One of those."""
+
+    mark: Any
+    lane: Any
+    state: Any
+    pair: Any
+    reward: float
 
 
 class Queue(NamedTuple):
     """Scratch for a round."""
 
     lanes: Array  # LANES (1)
-    nodes: Array  # NODE: all first steps, then all second steps, and so on
-    by_episode: Array  # NODE: the same, episode by episode
+    played: Played
+    by_episode: Array  # uint32: the places of the steps, episode by episode
+    unranked: Array  # uint32: the places of steps whose rows wait for a new `rank`
     pair_seen: Array  # uint64: a bit for each lane that has met the pair; empty if repeats count
     state_seen: Array  # the same for V
     met_in: Array  # int64: the last episode to meet each state, if a rule acts on every update
@@ -72,6 +91,15 @@ class StepSizes(NamedTuple):
     function: Callback  # (lanes, lane, state, pair), which leaves α in `known[0]`
 
 
+class Case(NamedTuple):
+    """What a loop over steps would test at each. Constants give it a copy without the tests."""
+
+    averages: bool
+    step_size_varies: bool
+    keeps_fences: bool
+    has_flags: bool  # whether some visits do not count
+
+
 class Engine(NamedTuple):
     """The type of `update` chooses the code that is compiled."""
 
@@ -80,34 +108,67 @@ class Engine(NamedTuple):
     agent: Agent
     settings: Settings
     queue: Queue
-    starts: Array  # CELL: one alias row of states, or of pairs under `chosen_action`
-    start_function: Callback  # (lanes, nodes, size), in its place
+    starts: Array  # CELL: one alias row of `state << 32 | pair`. The pair counts if `chosen_action`
+    start_function: Callback  # (lanes), in its place
     rule: Callback  # `choose_by_rule`, in place of ε-soft actions
     step_sizes: StepSizes
 
 
 @inline
-def choose_actions(engine: Engine, head: Any, tail: Any) -> None:
-    """Turn the states of the nodes from `head` to `tail` into pairs."""
-    agent, lanes, nodes = engine.agent, engine.queue.lanes[0], engine.queue.nodes
-    width = n_actions(agent)
-    if not engine.rule.code:
-        choose_each(EpsilonSoft(agent.acting, agent.legal), lanes, nodes, head, tail, width)
-        return
-    call(engine.rule, (lanes, nodes, u64(head), u64(tail), width))
-    for i in range(head, tail if len(agent.improved) else head):
-        lane, state = u64(nodes[i].lane), u64(nodes[i].what) // width
-        if not agent.improved[lanes.first_row[lane] + state]:
-            nodes[i].what = choose_pair(agent.acting, lanes, lane, state, width)
+def case_of(engine: Engine) -> Case:
+    agent, queue = engine.agent, engine.queue
+    skips = len(queue.pair_seen) > 0 or engine.settings.counted < engine.settings.cap
+    return Case(agent.averages, engine.step_sizes.varies, len(agent.fence) > 0, skips)
 
 
 @inline
-def step_size(sizes: StepSizes, lanes: Any, lane: Any, step: Any, visits: int) -> float:
-    """α for the update from a STEP, of an entry that has this many visits with it."""
-    if not rarely(sizes.varies):
+def step_at(played: Played, i: Any) -> Step:
+    mark = u64(played.marks[i])
+    return Step(
+        mark, mark & u64(LANE), u64(played.states[i]), u64(played.pairs[i]), played.rewards[i]
+    )
+
+
+@inline
+def write_step(played: Played, i: Any, mark: Any, state: Any, pair: Any, reward: float) -> None:
+    played.marks[i], played.states[i] = mark, state
+    played.pairs[i], played.rewards[i] = pair, reward
+
+
+@inline
+def choose_one_by_one(engine: Engine) -> None:
+    """Give the front its pairs."""
+    agent, lanes, width = engine.agent, engine.queue.lanes[0], n_actions(engine.agent)
+    if not engine.rule.code:
+        choose_each(EpsilonSoft(agent.acting, agent.legal), lanes, width)
+        return
+    call(engine.rule, (lanes, width))
+    for i in range(lanes.playing * u64(len(agent.improved) > 0)):
+        if not agent.improved[lanes.first_row[lanes.lane[i]] + lanes.state[i]]:
+            choose_pair(agent.acting, lanes, i, width)
+
+
+@inline
+def choose_actions(engine: Engine) -> None:
+    """The same, in vectors where that is quicker."""
+    agent, lanes = engine.agent, engine.queue.lanes[0]
+    if HAS_EIGHTS and lanes.playing >= FEW_LANES and not engine.rule.code:
+        threshold, last = lanes.threshold[0], lanes.lane[lanes.playing - u64(1)]
+        is_simple = threshold == lanes.threshold[last] and (engine.world.all_legal or not threshold)
+        spare = n_rows(agent) - u64(1)
+        if is_simple and choose_in_eights(agent.acting, lanes, n_actions(agent), spare):
+            return
+    choose_one_by_one(engine)
+
+
+@inline
+def step_size(engine: Engine, case: Case, step: Step, visits: int) -> float:
+    """α for the update from a step, of an entry that has this many visits with it."""
+    sizes, lanes = engine.step_sizes, engine.queue.lanes[0]
+    if not case.step_size_varies:
         return sizes.schedule.start
     if sizes.function.code:
-        call(sizes.function, (lanes, u64(lane), u64(step.state), u64(step.pair)))
+        call(sizes.function, (lanes, step.lane, step.state, step.pair))
         return sizes.known[0]
     place = u64(visits if u64(visits) < u64(len(sizes.known)) else 0)
     if rarely(sizes.known[place] == 0 or place == 0):
@@ -116,15 +177,14 @@ def step_size(sizes: StepSizes, lanes: Any, lane: Any, step: Any, visits: int) -
 
 
 @inline
-def improve(agent: Agent, lanes: Any, lane: Any, step: Any, before: float, after: float) -> bool:
-    """Follow an update of the Q of a STEP's pair. True if the target may have changed.
+def rank_after(engine: Engine, step: Step) -> bool:
+    """Rank the step's row. True if the target may have changed."""
+    lanes, lane = engine.queue.lanes[0], step.lane
+    row = lanes.first_row[lane] + step.state
+    return rank(engine.agent, lanes.run[lane], step.state, row, lanes.episode[lane] + 1)
 
-    Most updates leave Q on its side of the state's fence, and so the greedy action as it is.
-    """
-    state = u64(step.state)
-    row = lanes.first_row[lane] + state
-    if uses_fences(agent):
-        fence = agent.fence[row]
-        if not rarely(not (before - fence) * (after - fence) > 0):
-            return False
-    return rank(agent, lanes.run[lane], state, row, lanes.episode[lane] + 1)
+
+@routine
+def rank_waiting(engine: Engine, waiting: Any) -> None:
+    for i in engine.queue.unranked[:waiting]:
+        rank_after(engine, step_at(engine.queue.played, i))

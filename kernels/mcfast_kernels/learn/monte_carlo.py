@@ -2,31 +2,42 @@
 
 from typing import Any, NamedTuple
 
-from mcfast_kernels.base.jit import Array, ByType, inline, u64
+from mcfast_kernels.base.jit import Array, ByType, inline, routine, u64
 from mcfast_kernels.base.simd import rarely
-from mcfast_kernels.learn.engine import Engine, Queue, improve, step_size
-from mcfast_kernels.learn.rounds import updates
-from mcfast_kernels.learn.worlds import play_episodes
-from mcfast_kernels.policy.agent import is_plain, n_actions
+from mcfast_kernels.learn.engine import (
+    LANE,
+    NOT_FOR_Q,
+    NOT_FOR_V,
+    OPENING,
+    Case,
+    Engine,
+    Played,
+    Queue,
+    Step,
+    case_of,
+    rank_after,
+    rank_waiting,
+    step_at,
+    step_size,
+)
+from mcfast_kernels.learn.rounds import note_cuts, play, updates
+from mcfast_kernels.policy.agent import may_reorder, n_actions
 from mcfast_kernels.policy.greedy import chance
 from mcfast_kernels.policy.lanes import turn_of
 from mcfast_kernels.policy.rules import EpsilonSoft, soft_chance
 from mcfast_kernels.returns.moments import VisitRule, start_weight, state_weight
 from mcfast_kernels.returns.recursion import Discount, plain_return, weighted_return
 from mcfast_kernels.returns.tape import NEW_STATE, OPENS_EPISODE
-from mcfast_kernels.returns.update import Values, update_plain, update_weighted
+from mcfast_kernels.returns.update import Move, Values, moved_plainly, update_weighted
 
-# Flags on a played node's `what`, for a visit that does not count.
-NOT_FOR_Q, NOT_FOR_V = 1 << 31, 1 << 30
-STEP_NUMBER = NOT_FOR_V - 1
 FIRST_VISIT_LANES = 64  # each has a bit of `Queue.pair_seen`
 
 
 class Visit(NamedTuple):
     """A step of a lane's episode, with its return."""
 
-    lane: Any
-    step: Any  # STEP
+    case: Case
+    step: Step
     g: float
     opens: bool  # whether it is the episode's first
     for_q: bool  # whether it counts for its pair
@@ -34,35 +45,46 @@ class Visit(NamedTuple):
 
 
 def learn_from(update: Any, engine: Engine, lanes: Any, visit: Visit) -> Any:
-    """Returns whether the acting policy may have changed in the step's state."""
+    """Returns whether the step's row is to be ranked when its episode has been learned from."""
 
 
 _learners = ByType(learn_from)
 
 
 @inline
-def move(engine: Engine, values: Values, entry: Any, lane: Any, step: Any, target: float) -> float:
-    """Count a visit, and move the entry toward `target`. Returns its new value."""
+def move(engine: Engine, case: Case, values: Values, entry: Any, step: Step, target: float) -> Move:
+    """Count a visit, and move the entry toward `target`."""
     visits = values.visits[entry] = values.visits[entry] + 1
-    alpha = step_size(engine.step_sizes, engine.queue.lanes[0], lane, step, visits)
-    return update_plain(values, entry, target, alpha, engine.agent.averages)
+    alpha, before = step_size(engine, case, step, visits), values.value[entry]
+    after = values.value[entry] = moved_plainly(before, target, visits, alpha, case.averages)
+    return Move(before, after, case.averages & (visits == 1))
+
+
+@inline
+def move_q(engine: Engine, case: Case, step: Step, target: float) -> bool:
+    """The same for the Q of control. Returns whether the step's row needs a new rank."""
+    agent, lanes = engine.agent, engine.queue.lanes[0]
+    row, entry = lanes.first_row[step.lane] + step.state, lanes.first_entry[step.lane] + step.pair
+    moved = move(engine, case, agent.values, entry, step, target)
+    return may_reorder(agent, case.keeps_fences, row, entry, moved)
 
 
 @inline
 def _move_weighted(
-    engine: Engine, values: Values, entry: Any, visit: Visit, x: float, w: float
-) -> float:
+    engine: Engine, visit: Visit, values: Values, entry: Any, x: float, w: float
+) -> Move:
     visits = values.visits[entry] = values.visits[entry] + 1
-    alpha = step_size(engine.step_sizes, engine.queue.lanes[0], visit.lane, visit.step, visits)
-    return update_weighted(values, entry, x, w, alpha, engine.agent.averages)
+    alpha = step_size(engine, visit.case, visit.step, visits)
+    before, is_first = values.value[entry], values.weight[entry] == 0
+    return Move(before, update_weighted(values, entry, x, w, alpha, visit.case.averages), is_first)
 
 
 @inline
-def _weighted(discount: Discount, lanes: Any, visit: Visit) -> tuple[float, float]:
-    """The visit's weighted return and weight. The caller then sets the lane's ratio π/b."""
-    lane, reward = visit.lane, visit.step.reward
+def _weighted(discount: Discount, lanes: Any, step: Step) -> tuple[float, float]:
+    """The step's weighted return and weight. The caller then sets the lane's ratio π/b."""
+    lane = step.lane
     x, w = weighted_return(
-        discount, reward, lanes.ratio[lane], lanes.x[lane], lanes.w[lane], lanes.ending[lane]
+        discount, step.reward, lanes.ratio[lane], lanes.x[lane], lanes.w[lane], lanes.ending[lane]
     )
     lanes.x[lane], lanes.w[lane], lanes.ending[lane] = x, w, 1 - discount.beta
     return x, w
@@ -74,13 +96,7 @@ class OnPolicyControl(NamedTuple):
 
 @_learners.body(OnPolicyControl)
 def _learn_on_policy(update: OnPolicyControl, engine: Engine, lanes: Any, visit: Visit) -> bool:
-    if not visit.for_q:
-        return False
-    agent, lane, step = engine.agent, visit.lane, visit.step
-    entry = lanes.first_entry[lane] + u64(step.pair)
-    before = agent.values.value[entry]
-    after = move(engine, agent.values, entry, lane, step, visit.g)
-    return improve(agent, lanes, lane, step, before, after)
+    return visit.for_q and move_q(engine, visit.case, visit.step, visit.g)
 
 
 class OffPolicyControl(NamedTuple):
@@ -89,19 +105,20 @@ class OffPolicyControl(NamedTuple):
 
 @_learners.body(OffPolicyControl)
 def _learn_off_policy(update: OffPolicyControl, engine: Engine, lanes: Any, visit: Visit) -> bool:
-    agent, lane, step = engine.agent, visit.lane, visit.step
-    x, w = _weighted(engine.settings.discount, lanes, visit)
+    agent, step, reorders = engine.agent, visit.step, False
+    x, w = _weighted(engine.settings.discount, lanes, step)
+    turn = turn_of(lanes, step.lane, step.state, n_actions(agent))
     if visit.for_q:
-        entry = lanes.first_entry[lane] + u64(step.pair)
-        before = agent.values.value[entry]
-        after = _move_weighted(engine, agent.values, entry, visit, x, w)
-        if w > 0:
-            improve(agent, lanes, lane, step, before, after)
-    if not visit.opens:
-        turn = turn_of(lanes, lane, u64(step.state), n_actions(agent))
-        action = u64(step.pair) - turn.state * turn.n_actions
-        played = soft_chance(EpsilonSoft(agent.acting, agent.legal), turn, action)
-        lanes.ratio[lane] = chance(agent.target, turn.row, action) / played
+        entry = lanes.first_entry[step.lane] + step.pair
+        moved = _move_weighted(engine, visit, agent.values, entry, x, w)
+        reorders = (w > 0) & may_reorder(agent, visit.case.keeps_fences, turn.row, entry, moved)
+    if visit.opens:
+        return reorders
+    if reorders:  # at once, since the step before is weighted by the new target
+        rank_after(engine, step)
+    action = step.pair - step.state * turn.n_actions
+    played = soft_chance(EpsilonSoft(agent.acting, agent.legal), turn, action)
+    lanes.ratio[step.lane] = chance(agent.target, turn.row, action) / played
     return False
 
 
@@ -113,13 +130,13 @@ class PlainPrediction(NamedTuple):
 
 @_learners.body(PlainPrediction)
 def _predict(update: PlainPrediction, engine: Engine, lanes: Any, visit: Visit) -> bool:
-    lane, step = visit.lane, visit.step
+    lane, step = visit.step.lane, visit.step
     if visit.for_q:
-        entry = lanes.first_entry[lane] + u64(step.pair)
-        move(engine, engine.agent.values, entry, lane, step, visit.g)
+        entry = lanes.first_entry[lane] + step.pair
+        move(engine, visit.case, engine.agent.values, entry, step, visit.g)
     if len(update.states.value) and visit.for_v:
-        row = lanes.first_row[lane] + u64(step.state)
-        move(engine, update.states, row, lane, step, visit.g)
+        row = lanes.first_row[lane] + step.state
+        move(engine, visit.case, update.states, row, step, visit.g)
     return False
 
 
@@ -135,17 +152,17 @@ class WeightedPrediction(NamedTuple):
 
 @_learners.body(WeightedPrediction)
 def _predict_weighted(update: WeightedPrediction, engine: Engine, lanes: Any, visit: Visit) -> bool:
-    lane, step, normalized = visit.lane, visit.step, update.normalized
-    x, w = _weighted(engine.settings.discount, lanes, visit)
+    lane, step, normalized = visit.step.lane, visit.step, update.normalized
+    x, w = _weighted(engine.settings.discount, lanes, step)
     ratio = lanes.ratio[lane] = update.ratio[step.pair]
     if visit.for_q:
-        entry = lanes.first_entry[lane] + u64(step.pair)
-        _move_weighted(engine, engine.agent.values, entry, visit, x, w if normalized else 1.0)
+        entry = lanes.first_entry[lane] + step.pair
+        _move_weighted(engine, visit, engine.agent.values, entry, x, w if normalized else 1.0)
     visit_class = OPENS_EPISODE if visit.opens else NEW_STATE
     own = state_weight(update.visit_rule, visit_class, step.pair, ratio)
     if visit.for_v and own >= 0:
-        row, weight = lanes.first_row[lane] + u64(step.state), own * w if normalized else 1.0
-        _move_weighted(engine, update.states, row, visit, own * x, weight)
+        row, weight = lanes.first_row[lane] + step.state, own * w if normalized else 1.0
+        _move_weighted(engine, visit, update.states, row, own * x, weight)
     if visit.opens:
         own = start_weight(update.visit_rule, ratio)
         weight = own * w if normalized else 1.0
@@ -154,84 +171,120 @@ def _predict_weighted(update: WeightedPrediction, engine: Engine, lanes: Any, vi
 
 
 @inline
-def _flag_repeats(nodes: Array, steps: Array, seen: Array, by_state: bool) -> None:
-    """Flag each node whose lane has met its pair, or its state, before. `seen` is left 0."""
-    flag = u64(NOT_FOR_V if by_state else NOT_FOR_Q)
-    for i in range(u64(len(nodes))):
-        step, lane = steps[nodes[i].what & u64(STEP_NUMBER)], u64(nodes[i].lane)
-        place = step.state if by_state else step.pair
-        nodes[i].what |= (seen[place] >> lane & u64(1)) * flag
-        seen[place] |= u64(1) << lane
-    if len(seen) < 8 * len(nodes):
+def _flag_repeats(marks: Array, places: Array, seen: Array, flag: int) -> None:
+    """Flag each step whose lane has met its pair, or its state, before. `seen` is left 0."""
+    for i in range(u64(len(marks))):
+        lane = marks[i] & u64(FIRST_VISIT_LANES - 1)
+        marks[i] |= (seen[places[i]] >> lane & u64(1)) * u64(flag)
+        seen[places[i]] |= u64(1) << lane
+    if len(seen) < 8 * len(marks):
         seen[:] = 0
         return
-    for i in range(u64(len(nodes))):
-        step = steps[nodes[i].what & u64(STEP_NUMBER)]
-        seen[step.state if by_state else step.pair] = 0
+    for i in range(u64(len(marks))):
+        seen[places[i]] = 0
 
 
 @inline
-def _flag_uncounted(queue: Queue, steps: Array, counted: Any, played: Any) -> None:
+def _flag_uncounted(queue: Queue, lanes: Any) -> None:
+    played, counted = queue.played, queue.played.marks[: lanes.counted]
     if len(queue.pair_seen):
-        _flag_repeats(queue.nodes[:counted], steps, queue.pair_seen, False)
+        _flag_repeats(counted, played.pairs, queue.pair_seen, NOT_FOR_Q)
     if len(queue.state_seen):
-        _flag_repeats(queue.nodes[:counted], steps, queue.state_seen, True)
-    for i in range(counted, played):
-        queue.nodes[i].what |= u64(NOT_FOR_Q | NOT_FOR_V)
+        _flag_repeats(counted, played.states, queue.state_seen, NOT_FOR_V)
+    for i in range(lanes.counted, lanes.played):
+        played.marks[i] |= u64(NOT_FOR_Q | NOT_FOR_V)
 
 
 @inline
-def _sort_by_episode(queue: Queue, size: Any, played: Any, cap: int) -> None:
-    """The last lane's steps come first, so that going backward takes the episodes in order."""
-    lanes, place = queue.lanes[0], played
+def _learn_step(update: Any, engine: Engine, case: Case, i: Any, opens: bool, waiting: Any) -> Any:
+    """For the step at place i. `waiting` rows are unranked; returns how many are afterward."""
+    lanes, step = engine.queue.lanes[0], step_at(engine.queue.played, i)
+    g = plain_return(step.reward, engine.settings.discount.gamma, lanes.g[step.lane])
+    lanes.g[step.lane], flags = g, step.mark * u64(case.has_flags)
+    visit = Visit(case, step, g, opens, flags & u64(NOT_FOR_Q) == 0, flags & u64(NOT_FOR_V) == 0)
+    needs_rank = learn_from(update, engine, lanes, visit)
+    engine.queue.unranked[waiting] = i
+    return waiting + u64(needs_rank)
+
+
+@inline
+def _learn_side_by_side(update: Any, engine: Engine, case: Case, size: Any) -> Any:
+    """Returns how many rows are unranked. Ranking them afterward spares a branch at each step."""
+    i, waiting = engine.queue.lanes[0].played, u64(0)
+    while i > 0:
+        i -= u64(1)
+        waiting = _learn_step(update, engine, case, i, i < size, waiting)
+    return waiting
+
+
+@inline
+def _sort_by_episode(queue: Queue, lanes: Any, size: Any) -> None:
+    """Each lane's steps, from its last to its first, and then the next lane's."""
+    place = u64(0)
     for lane in range(size):
-        place -= u64(min(lanes.length[lane], cap))
-        lanes.opens_at[lane] = lanes.word[lane] = place
-    for i in range(played):
-        lane = queue.nodes[i].lane
-        queue.by_episode[lanes.word[lane]] = queue.nodes[i]
-        lanes.word[lane] += u64(1)
+        place += u64(lanes.length[lane])
+        lanes.opens_at[lane] = lanes.place[lane] = place - u64(1)
+    for i in range(lanes.played):
+        lane = queue.played.marks[i] & u64(LANE)
+        queue.by_episode[lanes.place[lane]] = i
+        lanes.place[lane] -= u64(1)
 
 
 @inline
-def _first_to_meet(
-    state: Any, nodes: Array, steps: Array, start: Any, stop: Any, lanes: Any
-) -> Any:
-    """Going back from `start` to `stop`, the first lane that was in the state; or else `lanes`."""
-    while start > stop:
-        start -= u64(1)
-        if steps[nodes[start].what & u64(STEP_NUMBER)].state == state:
-            return u64(nodes[start].lane)
-    return lanes
-
-
-@inline
-def _first_to_follow(nodes: Array, steps: Array, lanes: Any, met_in: Array, size: Any) -> Any:
-    """Going backward, the first lane that was in a state of an earlier lane's; or else `size`."""
-    for i in range(len(nodes) - 1, -1, -1):
-        node = nodes[u64(i)]
-        state, episode = steps[node.what & u64(STEP_NUMBER)].state, lanes.episode[node.lane]
-        if (lanes.episode[0] <= met_in[state]) & (met_in[state] < episode):
-            return u64(node.lane)
-        met_in[state] = episode
+def _first_to_meet(state: Any, played: Played, places: Array, size: Any) -> Any:
+    """The lane of the first of these steps that was in the state; or else `size`."""
+    for i in places:
+        if played.states[i] == state:
+            return played.marks[i] & u64(LANE)
     return size
 
 
 @inline
-def _learn_backward(update: Any, engine: Engine, nodes: Array, size: Any, speculating: bool) -> Any:
-    """Returns how many of the `size` lanes counted."""
-    lanes, steps, discount = engine.queue.lanes[0], engine.world.steps, engine.settings.discount
-    i, stop = u64(len(nodes)), lanes.opens_at[size - u64(1)] if speculating else u64(0)
-    while i > stop:
-        i -= u64(1)
-        what, lane = u64(nodes[i].what), u64(nodes[i].lane)
-        step = steps[what & u64(STEP_NUMBER)]
-        g = lanes.g[lane] = plain_return(step.reward, discount.gamma, lanes.g[lane])
-        for_q, for_v = what & u64(NOT_FOR_Q) == 0, what & u64(NOT_FOR_V) == 0
-        visit = Visit(lane, step, g, i == lanes.opens_at[lane], for_q, for_v)
-        if rarely(learn_from(update, engine, lanes, visit) & speculating):
-            size = _first_to_meet(step.state, nodes, steps, lanes.opens_at[lane], stop, size)
-            stop = lanes.opens_at[size - u64(1)]
+def _first_to_follow(queue: Queue, lanes: Any, size: Any) -> Any:
+    """The first lane that was in a state of an earlier lane's; or else `size`."""
+    for i in queue.by_episode[: lanes.played]:
+        step = step_at(queue.played, i)
+        met_in, episode = queue.met_in[step.state], lanes.episode[step.lane]
+        if (lanes.episode[0] <= met_in) & (met_in < episode):
+            return step.lane
+        queue.met_in[step.state] = episode
+    return size
+
+
+@routine
+def _rank_in_turn(engine: Engine, waiting: Any, place: Any, counted: Any) -> Any:
+    """Rank an episode's rows. Returns how many lanes count, of which the next begins at `place`."""
+    queue = engine.queue
+    for i in queue.unranked[:waiting]:
+        step, last = step_at(queue.played, i), queue.lanes[0].opens_at[counted - u64(1)]
+        if rank_after(engine, step) and engine.settings.target_acts:
+            later = queue.by_episode[place : last + u64(1)]
+            counted = _first_to_meet(step.state, queue.played, later, counted)
+    return counted
+
+
+@inline
+def _learn_in_turn(update: Any, engine: Engine, case: Case, size: Any) -> Any:
+    """From one run's episodes, until one has met a row that has since changed. Returns how many."""
+    queue, lanes, waiting = engine.queue, engine.queue.lanes[0], u64(0)
+    counted = _first_to_follow(queue, lanes, size) if len(queue.met_in) else size
+    place, last = u64(0), lanes.opens_at[counted - u64(1)]
+    while place <= last:
+        while place <= last:  # a loop with no call keeps its tables in registers
+            i, place = u64(queue.by_episode[place]), place + u64(1)
+            waiting = _learn_step(update, engine, case, i, i < size, waiting)
+            if rarely(waiting > 0) and i < size:
+                break
+        counted, waiting = _rank_in_turn(engine, waiting, place, counted), u64(0)
+        last = lanes.opens_at[counted - u64(1)]
+    return counted
+
+
+@inline
+def _learn(update: Any, engine: Engine, case: Case, size: Any, speculating: bool) -> Any:
+    if speculating:
+        return _learn_in_turn(update, engine, case, size)
+    rank_waiting(engine, _learn_side_by_side(update, engine, case, size))
     return size
 
 
@@ -240,28 +293,22 @@ def _learn_backward(update: Any, engine: Engine, nodes: Array, size: Any, specul
 @updates.body(PlainPrediction)
 @updates.body(WeightedPrediction)
 def _play_and_learn(update: Any, engine: Engine, size: Any, speculating: bool) -> Any:
-    queue, steps, discount = engine.queue, engine.world.steps, engine.settings.discount
-    lanes, nodes = queue.lanes[0], queue.nodes
-    played, counted = play_episodes(engine, size)
-    if played == 0:
+    agent, queue, lanes = engine.agent, engine.queue, engine.queue.lanes[0]
+    play(engine, OPENING)
+    if lanes.played == 0:
         return u64(0)
-    _flag_uncounted(queue, steps, counted, played)
-    weighted = len(engine.agent.values.weight) > 0
-    for lane in range(size * u64(weighted)):
-        voided = discount.voids_cut & (lanes.length[lane] > engine.settings.cap)
-        lanes.x[lane] = lanes.w[lane] = lanes.ratio[lane] = 0.0
-        lanes.ending[lane], lanes.opens_at[lane] = 1.0 - voided, lane
+    _flag_uncounted(queue, lanes)
     speculating &= size > 1
     if speculating:
-        _sort_by_episode(queue, size, played, engine.settings.cap)
-        nodes = queue.by_episode
-        if len(queue.met_in):
-            size = _first_to_follow(nodes[:played], steps, lanes, queue.met_in, size)
-    agent, nodes = engine.agent, nodes[:played]
-    # The compiler drops from each copy of the loop the tests that were made on the way to it.
-    if not engine.step_sizes.varies:
-        if agent.averages:
-            return _learn_backward(update, engine, nodes, size, speculating)
-        if n_actions(agent) == 2 and is_plain(agent) and not speculating:
-            return _learn_backward(update, engine, nodes, size, speculating)
-    return _learn_backward(update, engine, nodes, size, speculating)
+        _sort_by_episode(queue, lanes, size)
+    note_cuts(lanes)
+    for lane in range(size * u64(len(agent.values.weight) > 0)):
+        voided = engine.settings.discount.voids_cut & (lanes.length[lane] > engine.settings.cap)
+        lanes.x[lane] = lanes.w[lane] = lanes.ratio[lane] = 0.0
+        lanes.ending[lane] = 1.0 - voided
+    case = case_of(engine)
+    if case.step_size_varies or case.keeps_fences or case.has_flags:
+        return _learn(update, engine, case, size, speculating)
+    if case.averages:
+        return _learn(update, engine, Case(True, False, False, False), size, speculating)
+    return _learn(update, engine, Case(False, False, False, False), size, speculating)

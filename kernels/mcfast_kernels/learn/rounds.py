@@ -15,10 +15,20 @@ import numpy as np
 
 from mcfast_kernels.base.alias import pick_cell
 from mcfast_kernels.base.callback import call
+from mcfast_kernels.base.eights import (
+    EIGHT,
+    HAS_EIGHTS,
+    LOW_HALF,
+    counting_from,
+    gather,
+    scale_down,
+)
 from mcfast_kernels.base.jit import Array, ByType, inline, kernel, u64
 from mcfast_kernels.base.rng import GOLDEN, mix
+from mcfast_kernels.base.simd import load, select, store
 from mcfast_kernels.learn.engine import Engine, Interval, Settings
 from mcfast_kernels.policy.agent import Agent, copy_target, improve_waiting, n_actions, n_rows
+from mcfast_kernels.policy.lanes import FEW_LANES
 from mcfast_kernels.returns.update import scheduled
 
 FEWEST_RUNS = 12  # fewer go faster one by one, if they can speculate
@@ -44,6 +54,18 @@ def seat(agent: Agent, lanes: Any, lane: Any, run: Any) -> None:
 
 
 @inline
+def play(engine: Engine, depth: int) -> None:
+    call(engine.world.play, (np.int64(depth),))
+
+
+@inline
+def note_cuts(lanes: Any) -> None:
+    """The episodes that are still in the front have reached their cap."""
+    for i in range(lanes.playing):
+        lanes.length[lanes.lane[i]] += 1
+
+
+@inline
 def _after(interval: Interval, episodes: int) -> int:
     return episodes + max(interval.least, int(interval.share * episodes))
 
@@ -63,9 +85,31 @@ def keep_time(agent: Agent, settings: Settings, run: Any) -> None:
 
 @inline
 def _number_episodes(lanes: Any, size: Any, first: int, speculating: bool) -> None:
-    for i in range(size):
-        episode = lanes.episode[i] = first + np.int64(i) * speculating
-        lanes.word[i], lanes.g[i] = mix(lanes.key[i] + u64(episode) * GOLDEN), 0.0
+    """Put the lanes in the front, each with its episode's first word."""
+    lanes.playing, lanes.played = size, 0
+    for i in range(u64(0), size, EIGHT):
+        lane = counting_from(i)
+        episode = (lane & u64(-speculating)) + first
+        store(lanes.episode, i, episode)
+        store(lanes.word, i, mix(load(lanes.key, i, 8) + episode * GOLDEN))
+        store(lanes.lane, i, select(lane < size, lane, 0))
+        store(lanes.g, i, lane & 0)
+        store(lanes.length, i, (lane & 0) + 1)
+
+
+@inline
+def _draw_starts(cells: Array, lanes: Any) -> None:
+    if not HAS_EIGHTS or lanes.playing < FEW_LANES:
+        for i in range(lanes.playing):
+            start = pick_cell(cells, lanes.word[i])
+            lanes.state[i], lanes.pair[i] = start >> u64(32), start & LOW_HALF
+        return
+    for i in range(u64(0), lanes.playing, EIGHT):
+        word = load(lanes.word, i, 8)
+        threshold, own, alias, _ = gather(cells, scale_down(word, u64(len(cells))))
+        starts = select(word * len(cells) < threshold, own, alias)
+        store(lanes.state, i, starts >> u64(32))
+        store(lanes.pair, i, starts & LOW_HALF)
 
 
 @inline
@@ -112,7 +156,7 @@ def _next_runs(clocks: Array, goals: Array, run: int, most: int) -> tuple[int, i
 def advance(engine: Engine, goals: Array, budget: int) -> bool:
     """Take each run to its goal in episodes. False if it stopped after about `budget` steps."""
     agent, settings = engine.agent, engine.settings
-    lanes, nodes = engine.queue.lanes[0], engine.queue.nodes
+    lanes = engine.queue.lanes[0]
     decays_each_episode = (
         settings.exploration.power > 0 and settings.target_acts and not agent.waits
     )
@@ -139,10 +183,9 @@ def advance(engine: Engine, goals: Array, budget: int) -> bool:
                 exploration = scheduled(settings.exploration, lanes.episode[i])
                 _set_exploration(lanes, i, i + alike, exploration)
             if engine.start_function.code:
-                call(engine.start_function, (lanes, nodes, size))
+                call(engine.start_function, (lanes,))
             else:
-                for i in range(size):
-                    nodes[i].what, nodes[i].lane = pick_cell(engine.starts, lanes.word[i]), i
+                _draw_starts(engine.starts, lanes)
             counted = u64(play_and_learn(engine.update, engine, size, speculating))
             if counted == 0 and not speculating:  # the episodes are too long to share the queue
                 most = runs // 2

@@ -9,13 +9,13 @@ from mcfast_kernels.base.counter_rng import restart, word_at
 from mcfast_kernels.base.jit import Array, inline, kernel, routine, u64
 from mcfast_kernels.base.rng import Random, word
 from mcfast_kernels.base.simd import rarely
-from mcfast_kernels.learn.engine import Engine, Queue, choose_actions
-from mcfast_kernels.learn.worlds import OPENING
+from mcfast_kernels.learn.engine import GOES_ON, OPENING, Engine, choose_one_by_one, write_step
 from mcfast_kernels.play import simulator
 from mcfast_kernels.play.simulator import Simulation, allows, check_rewards, deciders, note_legal
 from mcfast_kernels.play.starts import ANY
 from mcfast_kernels.policy.agent import Agent
 from mcfast_kernels.policy.greedy import MIXED, Policy, chance
+from mcfast_kernels.policy.lanes import next_word
 
 
 class SimulatedLane(NamedTuple):
@@ -23,13 +23,14 @@ class SimulatedLane(NamedTuple):
 
     simulation: Simulation
     rng: Random
+    steps: Array  # STEP: scratch for an episode
     engine: Engine
 
 
 @routine
 def _restrict(policy: Policy, row: int, mask: int) -> None:
     """Rescale a row over its legal actions, or spread it over them if it takes none."""
-    if policy.best[row] != MIXED and allows(mask, policy.best[row]):
+    if policy.best[row] >= 0 and allows(mask, policy.best[row]):
         return
     shares, total = policy.mixed[row], 0.0
     for action in range(len(shares)):
@@ -86,59 +87,53 @@ def _decide(
     _enter(simulation, engine.agent, row, mask)
     if forced != ANY:
         return forced
-    node = engine.queue.nodes[0]
-    node.what, engine.queue.lanes[0].word[0] = row, word(rng)
-    choose_actions(engine, u64(0), u64(1))
-    return np.int64(node.what) - row * simulation.n_actions
+    lanes = engine.queue.lanes[0]
+    lanes.state[0], lanes.word[0] = row, word(rng)
+    choose_one_by_one(engine)
+    return np.int64(lanes.pair[0]) - row * simulation.n_actions
 
 
 @inline
-def _start(queue: Queue, rng: Random, n_actions: int, chosen_action: bool) -> tuple[Any, Any]:
+def _start(lanes: Any, rng: Random, n_actions: int, chosen_action: bool) -> tuple[Any, Any]:
     """The lane's first row and action, either of which may be ANY."""
-    restart(rng, word_at(queue.lanes[0].word[0]))
-    start = np.int64(np.int32(queue.nodes[0].what))
-    return (start // n_actions, start % n_actions) if chosen_action else (start, np.int64(ANY))
+    restart(rng, word_at(lanes.word[0]))
+    row = np.int64(np.int32(lanes.state[0]))
+    return row, np.int64(lanes.pair[0]) - row * n_actions if chosen_action else np.int64(ANY)
 
 
 @kernel
-def play_whole(context: Any, depth: int) -> None:
-    """Queue a whole episode."""
-    lane = read_context(context)
-    simulation, rng, engine = lane.simulation, lane.rng, lane.engine
-    lanes, nodes, steps = engine.queue.lanes[0], engine.queue.nodes, engine.world.steps
-    start = _start(engine.queue, rng, simulation.n_actions, engine.settings.chosen_action)
+def play_whole(lane: SimulatedLane, depth: int) -> None:
+    simulation, rng, steps = read_context(lane.simulation), read_context(lane.rng), lane.steps
+    engine = lane.engine
+    lanes = engine.queue.lanes[0]
+    start = _start(lanes, rng, simulation.n_actions, engine.settings.chosen_action)
     played = simulator.play(simulation, engine, start, rng, steps, None, u64(0))
     length, cut = max(played[0], 1), played[2]
     check_rewards(steps[:length])
     for t in range(u64(length)):
-        nodes[t].what, nodes[t].lane = t, 0
-    lanes.queued, lanes.length[0] = length, engine.settings.cap + 1 if cut else length
+        write_step(engine.queue.played, t, 0, steps[t].state, steps[t].pair, steps[t].reward)
+    lanes.played, lanes.counted = length, min(length, engine.settings.counted)
+    lanes.playing, lanes.length[0] = cut, engine.settings.cap if cut else length
 
 
 @kernel
-def play_step(context: Any, depth: int) -> None:
-    """Begin an episode, or take its step at this depth and queue the state that follows."""
-    lane = read_context(context)
-    simulation, rng, engine = lane.simulation, lane.rng, lane.engine
-    lanes, nodes, record = (
-        engine.queue.lanes[0],
-        engine.queue.nodes,
-        engine.world.steps[max(depth, 0)],
-    )
-    end, row, mask, done = len(simulation.masks), 0, 0, True
+def play_step(lane: SimulatedLane, depth: int) -> None:
+    """Begin an episode, or take its step at this depth."""
+    simulation, rng = read_context(lane.simulation), read_context(lane.rng)
+    record, engine = lane.steps[0], lane.engine
+    lanes, end, row, mask, done = engine.queue.lanes[0], len(simulation.masks), 0, 0, True
     if depth == OPENING:
-        chosen = _start(engine.queue, rng, simulation.n_actions, False)[0]
+        chosen = _start(lanes, rng, simulation.n_actions, False)[0]
         row, mask, record.reward, done = simulator.begin_episode(simulation, chosen, rng)
     else:
-        pair: Any = np.int64(nodes[depth].what)
-        record.pair, record.state = pair, pair // simulation.n_actions
-        if record.state != end:  # or else the episode ended at the deal
-            action = pair % simulation.n_actions
+        state, pair = np.int64(lanes.state[0]), np.int64(lanes.pair[0])
+        if state != end:  # or else the episode ended at the deal
+            action = pair - state * simulation.n_actions
             row, mask, record.reward, done, _ = simulator.step(simulation.game, action, rng)
-        check_rewards(engine.world.steps[depth : depth + 1])
-        nodes[depth].what, engine.world.next_states[depth] = depth, end if done else row
+        check_rewards(lane.steps[:1])
+        write_step(engine.queue.played, depth, GOES_ON * (not done), state, pair, record.reward)
+        lanes.played, lanes.playing = depth + 1, not done
     if not done:
         simulator.check_row(simulation, row)
         _enter(simulation, engine.agent, row, mask)
-    nodes[depth + 1].what, nodes[depth + 1].lane = end if done else row, 0
-    lanes.queued, lanes.length[0] = not done, depth + 1
+    lanes.state[0], lanes.word[0] = end if done else row, next_word(lanes.word[0])

@@ -10,19 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcfast_kernels.base.counter_rng import word_at
+from mcfast_kernels.base.eights import scale_down
 from mcfast_kernels.base.jit import Array, inline, kernel, routine, u64
+from mcfast_kernels.base.rng import GOLDEN, mix
 from mcfast_kernels.base.simd import rarely, select
 from mcfast_kernels.policy.greedy import (
+    EVEN,
     LAST_TIE,
     MIXED,
     RANDOM_TIE,
     Policy,
     break_ties,
-    chance,
     top_two,
 )
-from mcfast_kernels.returns.update import Values, has_estimate
+from mcfast_kernels.returns.update import Move, Values, has_estimate
 
 CLOCK = np.dtype(
     [
@@ -41,6 +42,8 @@ CLOCK = np.dtype(
 )
 
 _UNLESS_KNOWN = np.array([-math.inf, 0.0])  # by a flag: a choice between floats would be a branch
+_TIE_OF_TWO = np.zeros(3, np.int64)
+_TIE_OF_TWO[[RANDOM_TIE, LAST_TIE]] = EVEN, 1
 
 
 class Legal(NamedTuple):
@@ -68,7 +71,7 @@ class Agent(NamedTuple):
     ties: int
     greedy: Array  # int32: the policy to report, the best action among those with an estimate
     left_at: Array  # int64, for an entry that is not `greedy`: the episode after which it left
-    fence: Array  # float64: only the greedy action's Q lies above it; NaN where that is not known
+    fence: Array  # float64: only the greedy action's Q lies above it, or NaN; see `may_reorder`
     target: Policy  # greedy for all of Q, as it stood when it was last improved
     improved: Array  # bool: whether the target has left an initial policy; empty if no rule asks
     acting: Policy  # the target itself, a copy of it, or one fixed policy for all runs
@@ -89,20 +92,15 @@ def n_actions(agent: Agent) -> Any:
 
 
 @inline
-def uses_fences(agent: Agent) -> bool:
-    """A step size keeps Q astir, and ranking two actions costs less than a mispredicted branch."""
-    return agent.averages or n_actions(agent) > 2
+def may_reorder(agent: Agent, keeps_fences: bool, row: Any, entry: Any, move: Move) -> bool:
+    """Whether an update of an entry's Q calls for a new `rank`.
 
-
-@inline
-def is_plain(agent: Agent) -> bool:
-    """Whether the policy simply follows Q: with no weights, waits, copies or initial policy."""
-    return (
-        len(agent.values.weight) == 0
-        and not agent.waits
-        and len(agent.uncopied.listed) == 0
-        and len(agent.improved) == 0
-    )
+    Most leave Q on its side of the row's fence. With two actions no fences are kept: each is the
+    other's, and then only an entry's first estimate needs more care.
+    """
+    fence = agent.fence[row] if keeps_fences else agent.values.value[entry ^ u64(1)]
+    crosses = not (move.before - fence) * (move.after - fence) > 0
+    return crosses | (move.is_first & (not keeps_fences))
 
 
 @inline
@@ -114,59 +112,61 @@ def _mark(stale: Stale, run: Any, state: Any, row: Any) -> None:
 
 
 @inline
-def _precedence(ties: int, key: Any, state: Any, action: Any) -> Any:
-    """Which of equal actions to report. A random order is fixed, so that the report is steady."""
-    if ties == RANDOM_TIE:
-        return word_at(word_at(key ^ (state << u64(32) | action))) | u64(1)
-    return action + u64(1) if ties == LAST_TIE else ~action
-
-
-@inline
-def _best_estimate(agent: Agent, run: Any, state: Any, first: Any) -> Any:
-    best, top, key = u64(0), -math.inf, agent.clocks[run].key
-    for action in range(n_actions(agent)):
-        known = has_estimate(agent.values, agent.averages, first + action)
-        value = agent.values.value[first + action] + _UNLESS_KNOWN[u64(known)]
-        leads = value > top
-        if rarely((value == top) & (top > -math.inf)):
-            ahead = _precedence(agent.ties, key, state, best)
-            leads = _precedence(agent.ties, key, state, action) > ahead
+def _best_estimate(agent: Agent, row: Any, width: Any) -> Any:
+    """Of equal actions, random ties keep the one that is reported, so that the report is steady."""
+    action = best = u64(agent.greedy[row] * (agent.ties == RANDOM_TIE))
+    top = -math.inf
+    for _ in range(width):
+        known = has_estimate(agent.values, agent.averages, row * width + action)
+        value = agent.values.value[row * width + action] + _UNLESS_KNOWN[u64(known)]
+        leads = (value >= top) & (value > -math.inf) if agent.ties == LAST_TIE else value > top
         best, top = select(leads, action, best), max(top, value)
+        action = select(action + u64(1) == width, u64(0), action + u64(1))
     return best
 
 
 @inline
-def _set_target(agent: Agent, run: Any, state: Any, row: Any, best: Any, tied: bool) -> bool:
+def _set_target(
+    agent: Agent, run: Any, state: Any, row: Any, best: Any, tied: bool, width: Any
+) -> bool:
     """Returns whether the row's policy may have changed."""
     action: Any = np.int64(best)
-    changed = action != agent.target.best[row]
-    if rarely(tied):
-        scores = agent.values.value[row * n_actions(agent) :][: n_actions(agent)]
-        action = break_ties(scores, agent.legal.mask[state], agent.ties, agent.target.mixed[row])
-        changed = (action != agent.target.best[row]) | (action == MIXED)
+    if width == 2:  # ties are common early on, and a branch would be mispredicted
+        action = select(tied, _TIE_OF_TWO[u64(agent.ties)], action)
+    elif rarely(tied):
+        scores, mixed = agent.values.value[row * width :][:width], agent.target.mixed[row]
+        action = break_ties(scores, agent.legal.mask[state], agent.ties, mixed)
+        action = EVEN if action == MIXED and mixed[0] == 1 / width else action
+    changed = (action != agent.target.best[row]) | (action == MIXED)
     agent.target.best[row] = action
     if len(agent.improved):
-        changed, agent.improved[row] = changed or not agent.improved[row], True
-    if len(agent.uncopied.listed) and changed:
+        changed, agent.improved[row] = changed | (not agent.improved[row]), True
+    if len(agent.uncopied.listed):
         _mark(agent.uncopied, run, state, row)
     return changed
 
 
 @inline
-def rank(agent: Agent, run: Any, state: Any, row: Any, episodes: int) -> bool:
-    """Find a row's greedy action after this many episodes. True if the target may have changed."""
-    first = row * n_actions(agent)
-    best, top, second = top_two(agent.values.value, first, n_actions(agent))
-    reported, fence = best, (top + second) / 2
-    if rarely(top == second or not has_estimate(agent.values, agent.averages, first + best)):
-        reported, fence = _best_estimate(agent, run, state, first), math.nan
+def _rank(agent: Agent, run: Any, state: Any, row: Any, episodes: int, width: Any) -> bool:
+    first = row * width
+    best, top, second = top_two(agent.values.value, first, width)
+    is_clear = (top != second) & has_estimate(agent.values, agent.averages, first + best)
+    reported = _best_estimate(agent, row, width) if width == 2 or rarely(not is_clear) else best
     agent.left_at[first + u64(agent.greedy[row])], agent.greedy[row] = episodes, reported
     if rarely(agent.waits):  # its fence stays unknown, so that every update comes here
         _mark(agent.unimproved, run, state, row)
         return False
-    if uses_fences(agent):
-        agent.fence[row] = fence
-    return _set_target(agent, run, state, row, best, top == second)
+    if len(agent.fence):
+        agent.fence[row] = (top + second) / 2 if is_clear else math.nan
+    return _set_target(agent, run, state, row, best, top == second, width)
+
+
+@inline
+def rank(agent: Agent, run: Any, state: Any, row: Any, episodes: int) -> bool:
+    """Find a row's greedy action after this many episodes. True if the target may have changed."""
+    if n_actions(agent) == 2:  # a constant unrolls the loops
+        return _rank(agent, run, state, row, episodes, u64(2))
+    return _rank(agent, run, state, row, episodes, n_actions(agent))
 
 
 @routine
@@ -177,7 +177,7 @@ def improve_waiting(agent: Agent, run: Any) -> None:
         state = u64(stale.states[run, i])
         row = run * n_rows(agent) + state
         best, top, second = top_two(agent.values.value, row * width, width)
-        _set_target(agent, run, state, row, best, top == second)
+        _set_target(agent, run, state, row, best, top == second, width)
         for entry in range(row * width, (row + u64(1)) * width):
             agent.shown.value[entry] = agent.values.value[entry]
             agent.shown.visits[entry] = agent.values.visits[entry]
@@ -190,20 +190,22 @@ def copy_target(target: Policy, behavior: Policy, stale: Stale, run: Any, offset
     for i in range(stale.states[run, -1]):
         row = offset + u64(stale.states[run, i])
         behavior.best[row], stale.listed[row] = target.best[row], False
-        for action in range(target.mixed.shape[1]):
+        for action in range(target.mixed.shape[1] * (target.best[row] == MIXED)):
             behavior.mixed[row, action] = target.mixed[row, action]
     stale.states[run, -1] = 0
 
 
 @kernel
-def report_initial_policy(initial: Policy, ties: int, clocks: Array, greedy: Array) -> None:
-    """Until a state has data, report the initial policy's likeliest action. `greedy` is by run."""
+def report_initial_policy(likeliest: Legal, ties: int, clocks: Array, greedy: Array) -> None:
+    """Until a state has data, report one of the initial policy's likeliest actions.
+
+    `greedy` is by run.
+    """
+    width = u64(likeliest.mask.shape[1])
     for run in range(len(clocks)):
-        for state in range(u64(len(initial.best))):
-            greedy[run, state] = initial.best[state]
-            top, highest = 0.0, u64(0)
-            for action in range(u64(initial.mixed.shape[1] * (initial.best[state] == MIXED))):
-                share = chance(initial, state, action)
-                precedence = _precedence(ties, clocks[run].key, state, action)
-                if (share > top) | ((share == top) & (precedence > highest)):
-                    greedy[run, state], top, highest = action, share, precedence
+        key, own = clocks[run].key, greedy[run]
+        for state in range(u64(len(own))):
+            bits = mix(~key + state * GOLDEN) if ties == RANDOM_TIE else u64(-(ties == LAST_TIE))
+            own[state] = likeliest.actions[
+                state * width + scale_down(bits, u64(likeliest.counts[state]))
+            ]

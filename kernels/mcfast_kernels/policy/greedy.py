@@ -11,13 +11,13 @@ from mcfast_kernels.base.rng import Random, word
 from mcfast_kernels.base.simd import select
 
 RANDOM_TIE, FIRST_TIE, LAST_TIE = range(3)
-MIXED = -1
+MIXED, EVEN = -1, -2  # in place of an action; in an EVEN row all are equally likely
 
 
 class Policy(NamedTuple):
     """An action for each row, or a probability for each of the row's actions."""
 
-    best: Array  # int32: the action, or MIXED
+    best: Array  # int32: the action or MIXED, or in a learner's policy EVEN
     mixed: Array  # float64 (rows, n_actions): the probabilities of MIXED rows
 
 
@@ -59,7 +59,11 @@ def make_greedy(scores: Array, legal: Array, ties: int, policy: Policy) -> None:
 @inline
 def chance(policy: Policy, row: Any, action: Any) -> float:
     best = policy.best[row]
-    return policy.mixed[row, action] if best == MIXED else 1.0 * (best == np.int64(action))
+    if best == MIXED:
+        return policy.mixed[row, action]
+    return ((best == np.int64(action)) | (best == EVEN)) / select(
+        best == EVEN, policy.mixed.shape[1], np.int64(1)
+    )
 
 
 @inline

@@ -1,4 +1,4 @@
-"""Episodes in play, one to a lane, and the queue of their steps."""
+"""Episodes in play, one to a lane."""
 
 from typing import Any, NamedTuple
 
@@ -7,6 +7,7 @@ import numpy as np
 from mcfast_kernels.base.jit import inline, u64
 
 MAX_LANES = 256
+FEW_LANES = 12  # fewer step quicker one by one than in vectors
 _MULTIPLIER = np.uint64(0xF1357AEA2E62A9C5)  # spectrally good, by Steele & Vigna (2022)
 
 _COLUMNS = {
@@ -23,27 +24,34 @@ _COLUMNS = {
     "episode": np.int64,  # how many of the run's came before it
     "exploration": np.float64,  # ε, or a temperature
     "threshold": np.uint64,  # ε in units of 2^-64
-    "word": np.uint64,  # random, for the step at hand
     "length": np.int64,  # one more than the cap, if it was cut there
-    "opens_at": np.uint64,  # its first step's place in the queue
+    "opens_at": np.uint64,  # its first step's place in the order of learning
     # The step last learned from, as in `returns.recursion`.
     "g": np.float64,
     "x": np.float64,
     "w": np.float64,
     "ratio": np.float64,
     "ending": np.float64,
+    # The front: the lanes that are still playing, with no gaps. Past it are harmless leftovers.
+    "lane": np.uint64,
+    "state": np.uint64,
+    "pair": np.uint64,  # once an action is chosen
+    "word": np.uint64,  # random, for the step at hand
+    "place": np.uint64,  # scratch: where in a table to look next
+    "rest": np.uint64,  # scratch: the bits that are left to settle an alias cell
 }
+_COUNTS = [
+    "playing",  # the length of the front
+    "played",  # the steps of the round so far
+    "counted",  # how many of them are early enough in their episodes to be visits
+]
 # One record of columns: a kernel needs one register for all, and loops over lanes vectorise.
 # The padding keeps a lane's fields out of each other's cache sets.
 LANES = np.dtype(
     [(name, kind, (MAX_LANES + 8,)) for name, kind in _COLUMNS.items()]
-    + [("queued", np.uint64, ())],  # how many nodes a simulator's last call added
+    + [(name, np.uint64, ()) for name in _COUNTS],
     align=True,
 )
-
-# A step in the queue. `what` is its state, then its pair once an action is chosen, and at last its
-# place among the world's STEP records.
-NODE = np.dtype([("what", np.uint32), ("lane", np.uint32)], align=True)
 
 
 class Turn(NamedTuple):
@@ -74,13 +82,17 @@ def turn_of(lanes: Any, lane: Any, state: Any, n_actions: Any) -> Turn:
 
 
 @inline
-def draw_word(lanes: Any, lane: Any) -> Any:
-    """Move the lane's word on, to settle a step's outcome. Returns another word, for its action.
+def action_bits(word: Any) -> Any:
+    """The random bits for a step's action, from its word or from a vector of them."""
+    return word * _MULTIPLIER
+
+
+@inline
+def next_word(word: Any) -> Any:
+    """The bits for a step's outcome, which are also the next step's word.
 
     A multiplication makes each from the last, as in a Lehmer generator, and a shift then breaks up
     that generator's lattice. Every episode starts afresh, from a word of SplitMix64.
     """
-    bits = lanes.word[lane] * _MULTIPLIER
-    word = bits * _MULTIPLIER
-    lanes.word[lane] = word ^ word >> u64(32)
-    return bits
+    word = action_bits(action_bits(word))
+    return word ^ word >> u64(32)

@@ -2,15 +2,14 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from mcfast_kernels.base.callback import read_context
 from mcfast_kernels.base.counter_rng import as_uniform, word_at
+from mcfast_kernels.base.eights import EIGHT, LOW_HALF, gather
 from mcfast_kernels.base.jit import Array, ByType, inline, kernel, u64
-from mcfast_kernels.base.simd import rarely, select
+from mcfast_kernels.base.simd import any_of, load, rarely, select, store
 from mcfast_kernels.policy.agent import Legal
-from mcfast_kernels.policy.greedy import MIXED, Policy, chance, pick
-from mcfast_kernels.policy.lanes import Turn, draw_word, turn_of
+from mcfast_kernels.policy.greedy import EVEN, MIXED, Policy, chance, pick
+from mcfast_kernels.policy.lanes import Turn, action_bits, turn_of
 
 
 def choose(rule: Any, turn: Turn, bits: Any) -> Any:
@@ -34,36 +33,26 @@ class ShownTables(NamedTuple):
 
 
 @inline
-def choose_pair(rule: Any, lanes: Any, lane: Any, state: Any, n_actions: Any) -> Any:
-    turn = turn_of(lanes, lane, state, n_actions)
-    return state * n_actions + choose(rule, turn, draw_word(lanes, lane))
+def choose_pair(rule: Any, lanes: Any, i: Any, n_actions: Any) -> None:
+    """For the lane at this place in the front."""
+    turn = turn_of(lanes, lanes.lane[i], lanes.state[i], n_actions)
+    lanes.pair[i] = turn.state * n_actions + choose(rule, turn, action_bits(lanes.word[i]))
 
 
 @inline
-def choose_each(rule: Any, lanes: Any, nodes: Array, head: Any, tail: Any, n_actions: Any) -> None:
-    """Turn the states of the nodes from `head` to `tail` into pairs."""
-    for i in range(head, tail):
-        nodes[i].what = choose_pair(rule, lanes, u64(nodes[i].lane), u64(nodes[i].what), n_actions)
+def choose_each(rule: Any, lanes: Any, n_actions: Any) -> None:
+    for i in range(lanes.playing):
+        choose_pair(rule, lanes, i, n_actions)
 
 
 @kernel
-def choose_by_rule(
-    context: Any, lanes: Any, nodes: Array, head: Any, tail: Any, n_actions: Any
-) -> None:
+def choose_by_rule(context: Any, lanes: Any, n_actions: Any) -> None:
     """`choose_each` as a callback."""
     rule = read_context(context)
     if n_actions == u64(2):  # a constant unrolls the loops over actions
-        choose_each(rule, lanes, nodes, head, tail, u64(2))
+        choose_each(rule, lanes, u64(2))
     else:
-        choose_each(rule, lanes, nodes, head, tail, n_actions)
-
-
-@choosers.body(Policy)
-def _follow(policy: Policy, turn: Turn, bits: Any) -> Any:
-    action: Any = np.int64(policy.best[turn.acting_row])
-    if rarely(action == MIXED):
-        action = pick(policy.mixed[turn.acting_row], as_uniform(word_at(bits)))
-    return u64(action)
+        choose_each(rule, lanes, n_actions)
 
 
 class EpsilonSoft(NamedTuple):
@@ -76,26 +65,40 @@ class EpsilonSoft(NamedTuple):
 @inline
 def _any_of(count: Any, bits: Any) -> Any:
     """From the word's low half, since its high half has said whether to explore."""
-    return (bits & u64(0xFFFFFFFF)) * u64(count) >> u64(32)
+    return (bits & LOW_HALF) * (count & LOW_HALF) >> u64(32)
+
+
+@choosers.body(Policy)
+def _follow(policy: Policy, turn: Turn, bits: Any) -> Any:
+    best = policy.best[turn.acting_row]
+    if rarely(best == MIXED):
+        return u64(pick(policy.mixed[turn.acting_row], as_uniform(word_at(bits))))
+    return select(best == EVEN, _any_of(turn.n_actions, bits), u64(best))
 
 
 @choosers.body(EpsilonSoft)
 def _choose_softly(rule: EpsilonSoft, turn: Turn, bits: Any) -> Any:
-    place = turn.state * turn.n_actions + _any_of(rule.legal.counts[turn.state], bits)
+    place = turn.state * turn.n_actions + _any_of(u64(rule.legal.counts[turn.state]), bits)
     any_action = u64(rule.legal.actions[place])
     return select(bits < turn.threshold, any_action, choose(rule.policy, turn, bits))
 
 
-class EpsilonSoftAnywhere(NamedTuple):
-    """The same where every action is legal, which saves two look-ups."""
+@inline
+def choose_in_eights(policy: Policy, lanes: Any, n_actions: Any, spare: Any) -> bool:
+    """`choose_each` for `EpsilonSoft`, with one ε for all lanes, where every action is legal.
 
-    policy: Policy
-
-
-@choosers.body(EpsilonSoftAnywhere)
-def _choose_anywhere(rule: EpsilonSoftAnywhere, turn: Turn, bits: Any) -> Any:
-    any_action = _any_of(turn.n_actions, bits)
-    return select(bits < turn.threshold, any_action, choose(rule.policy, turn, bits))
+    False if a row was MIXED, and so the choices must be made again.
+    """
+    first, threshold, settled = lanes.first_acting_row[0], lanes.threshold[0], True
+    stride = lanes.first_acting_row[1] - first & LOW_HALF
+    for i in range(u64(0), lanes.playing, EIGHT):
+        state, bits = load(lanes.state, i, 8), action_bits(load(lanes.word, i, 8))
+        best = gather(policy.best, (load(lanes.lane, i, 8) & LOW_HALF) * stride + state + first)
+        explores = (bits < threshold) & (state != spare) | (best == EVEN)
+        action = select(explores, _any_of(n_actions, bits), best)
+        store(lanes.pair, i, (state & LOW_HALF) * (n_actions & LOW_HALF) + action)
+        settled &= not any_of(action == MIXED)
+    return settled
 
 
 @inline

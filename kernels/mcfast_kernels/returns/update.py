@@ -4,7 +4,6 @@ import math
 from typing import Any, NamedTuple
 
 from mcfast_kernels.base.jit import Array, inline, kernel, u64
-from mcfast_kernels.base.simd import rarely
 
 LEAST_WEIGHT = 1e-300  # a C of 0 would mean that an entry has no estimate
 NO_ESTIMATE = -1e300  # a Q below every real one, and above an illegal action's
@@ -24,6 +23,14 @@ class Values(NamedTuple):
     value: Array  # float64
     visits: Array  # int64: N
     weight: Array  # float64: C, the sum of weights; under a step size their running mean
+
+
+class Move(NamedTuple):
+    """What an update did to an estimate."""
+
+    before: float
+    after: float
+    is_first: bool  # whether there was none before
 
 
 class Ordered(NamedTuple):
@@ -81,15 +88,12 @@ def update_weighted(
 
 
 @inline
-def update_plain(values: Values, i: Any, target: float, alpha: float, averages: bool) -> float:
+def moved_plainly(value: float, target: float, visits: int, alpha: float, averages: bool) -> float:
     """The same for w = 1, where C is N or 1 and need not be kept. N counts this visit already."""
-    value, visits = values.value[i], values.visits[i]
     if averages:
-        value = target if rarely(visits == 1) else value + (target - value) / visits
-    else:
-        value += alpha * (target - value)
-    values.value[i] = value
-    return value
+        value *= min(visits - 1.0, 1.0)  # the first return replaces whatever stood there
+        return value + (target - value) / visits
+    return value + alpha * (target - value)
 
 
 @inline
