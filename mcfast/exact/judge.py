@@ -12,7 +12,15 @@ from mcfast.envs.task import Task
 from mcfast.exact import horizon
 from mcfast.exact.solution import Solution
 from mcfast.exact.solver import solve
-from mcfast.exact.values import DENSE_STATES, Evaluator, Start, backward_order, elimination_rows
+from mcfast.exact.values import (
+    DENSE_STATES,
+    Evaluator,
+    Start,
+    backward_order,
+    elimination_rows,
+    sum_by_pair,
+)
+from mcfast.support.arrays import aligned
 from mcfast.support.checks import Array
 from mcfast_kernels.exact import bellman
 from mcfast_kernels.exact.policies import evaluate_backward, evaluate_by_elimination
@@ -63,20 +71,32 @@ class Judge:
         return self._start.mean(v)
 
     def mean_returns(self, policies: Array) -> Array:
-        """The same for each row of legal actions, which must be int32. They are not checked."""
+        """The same for each row of legal actions, as int32. They are not checked.
+
+        Rows may have a spare entry at their end.
+        """
         env, count = self.env, len(policies)
         if not isinstance(env, TabularMDP) or self._limit or not self._fits_a_kernel:
-            distinct = {actions.tobytes(): actions for actions in policies}
+            distinct = {actions.tobytes(): actions[: env.n_states] for actions in policies}
             scores = {key: self.mean_return(actions) for key, actions in distinct.items()}
             return np.array([scores[actions.tobytes()] for actions in policies])
+        model, n, start = env.model, env.n_states, self._start.chances
+        actions, means = np.ascontiguousarray(policies), np.empty(count + 7)
         if env.graph.acyclic:
-            v, by_state = np.zeros((env.n_states, count)), np.ascontiguousarray(policies.T)
-            evaluate_backward(env.model, self._order, self.gamma, by_state, np.empty(count), v)
-            return self._start.means(v)
-        n, actions = env.n_states, np.ascontiguousarray(policies)
-        v, table, work = np.zeros((count, n + 1)), np.empty(env.legal.shape), elimination_rows(n)
-        evaluate_by_elimination(env.model, np.arange(n + 1), self.gamma, actions, table, work, v)
-        return self._start.means(v.T)
+            v = aligned(8 * (n + 1))
+            evaluate_backward(
+                model, self._order, self.gamma, self._rewards, start, actions, v, means
+            )
+        else:
+            slot, table, work = np.arange(n + 1), np.empty(env.legal.shape), elimination_rows(n)
+            v = np.zeros(n + 1)
+            evaluate_by_elimination(model, slot, self.gamma, start, actions, table, work, v, means)
+        return means[:count] + self._start.instant
+
+    @functools.cached_property
+    def _rewards(self) -> Array:
+        model = self.env.model
+        return sum_by_pair(self.env, model.probability * model.reward).ravel()
 
     @property
     def _fits_a_kernel(self) -> bool:

@@ -8,7 +8,6 @@ from mcfast.envs.tabular import TabularMDP
 from mcfast.support.arrays import aligned
 from mcfast.support.checks import Array
 from mcfast_kernels.exact import bellman
-from mcfast_kernels.exact.policies import add_rows
 
 DENSE_STATES = 600  # up to here, elimination in a square array beats a sparse solver
 RESCUE_STATES = 3000  # and up to here it takes over when episodes are too long for one
@@ -85,27 +84,25 @@ def action_values(env: TabularMDP, v: Array, gamma: float) -> Array:
 
 
 class Start:
-    """Where episodes begin: the task's own distribution, or the state with the given label."""
+    """Where episodes begin: the task's own distribution, or the state with the given label.
+
+    Attributes:
+        instant: What endings at the deal add to the mean return.
+    """
 
     def __init__(self, env: TabularMDP, label: Any) -> None:
-        self.label, weights, self._instant = None, env.start, 0.0
+        self.label, weights, self.instant = None, env.start, 0.0
         if label is None:
             deal = slice(env.model.first[-2], None)
             reward = env.model.probability[deal] @ env.model.reward[deal]
-            self._instant = env.instant_probability * float(reward)
+            self.instant = env.instant_probability * float(reward)
         else:
             row = env.start_index(label)
             self.label, weights = env.states[row], 1.0 * (np.arange(env.n_states) == row)
-        self.possible = weights > 0
+        self.chances, self.possible = weights, weights > 0
         self._rows = np.flatnonzero(weights)
         self._weights = weights[self._rows]
 
     def mean(self, v: Array) -> float:
         """The expected return of an episode, endings at the deal included."""
-        return float(np.einsum("i,i", self._weights, v[self._rows])) + self._instant
-
-    def means(self, v: Array) -> Array:
-        """The same for each column of `v`, with the bits that it would have alone."""
-        total = np.full(v.shape[1], self._instant)
-        add_rows(np.ascontiguousarray(v), self._rows, self._weights, total)
-        return total
+        return float(np.einsum("i,i", self._weights, v[self._rows])) + self.instant

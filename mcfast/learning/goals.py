@@ -48,7 +48,7 @@ class BestPolicy(Goal):
 
     def state_values(self, q: Array, policy: Array, legal: Array) -> Array:
         v = np.empty(q.shape[:2])
-        greedy_values(q.reshape(len(q), -1), policy, legal.ravel(), float(self.epsilon), v)
+        greedy_values(q.reshape(len(q), -1), policy, 1.0 * legal.ravel(), float(self.epsilon), v)
         return v
 
 

@@ -56,7 +56,7 @@ class Estimates:
         q, v: NaN where there is no estimate. Control keeps no V.
         mean_return: Prediction's estimate of it.
         policy: Control's greedy actions, as int32.
-        left_at: For a pair that is not `policy`'s, the last episode after which it was; or 0.
+        left_at: By pair, the last episode after which `policy` gave it up; or 0.
         legal: On a task that shows its legal actions only in play, those not yet ruled out.
         earned: The sum of the returns of the episodes as they were played.
     """
@@ -75,7 +75,7 @@ class Estimates:
     def last_held(self, pairs: Array) -> Array:
         """By run, the last episode after which `policy` gave up any of these pairs; or 0."""
         found = np.empty(len(self.q))
-        latest_left(self.left_at, self.policy, pairs, found)
+        latest_left(self.left_at.reshape(len(found), -1), pairs.ravel(), found)
         return found
 
 

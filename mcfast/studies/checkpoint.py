@@ -56,7 +56,7 @@ class WorseActions:
     def __init__(self, worse: Array) -> None:
         self.pairs = with_spare_row(worse)
         # A guess in a state without an estimate gets no credit, unless all its actions tie.
-        self._faults = (self.pairs + 2 * self.pairs.any(axis=1, keepdims=True)).astype(np.uint8)
+        self._faults = (self.pairs + 2 * self.pairs.any(axis=1, keepdims=True)).astype(np.int64)
 
     def count(self, estimates: Estimates) -> Array:
         q, found = estimates.q.reshape(len(estimates.q), -1), np.empty(len(estimates.q))
@@ -142,7 +142,7 @@ class Checkpoint:
 
     @kept
     def regret(self) -> Array:
-        judge, policies = self.target.judge, self.estimates.policy[:, :-1]
+        judge, policies = self.target.judge, self.estimates.policy
         assert judge is not None
         if "regret" not in self.earlier or (changed := self.policy_changes > 0).all():
             return judge.regrets(policies)

@@ -1,47 +1,71 @@
-"""The values of many deterministic policies at once. Each is an action for every state."""
+"""The mean returns of many deterministic policies. Each is a row, with an action for every state.
 
-from mcfast_kernels.base.jit import Array, kernel, u64
+A policy's bits do not depend on the others, which a matrix product would not promise.
+"""
+
+from typing import Any
+
+from mcfast_kernels.base.eights import EIGHT, counting_from, gather
+from mcfast_kernels.base.jit import Array, inline, kernel, u64
 from mcfast_kernels.base.model import Model
+from mcfast_kernels.base.simd import any_of, load, select, store
 from mcfast_kernels.exact.bellman import eliminate
+
+
+@inline
+def _later(model: Model, pair: Any, v: Array) -> Any:
+    """Σ p v(s′), for eight policies."""
+    later = load(v, 8 * model.n_states, 8)
+    for outcome in range(u64(model.first[pair]), u64(model.first[pair + u64(1)])):
+        later = later + load(v, EIGHT * u64(model.next[outcome]), 8) * model.probability[outcome]
+    return later
 
 
 @kernel
 def evaluate_backward(
-    model: Model, order: Array, gamma: float, actions: Array, later: Array, v: Array
+    model: Model,
+    order: Array,
+    gamma: float,
+    rewards: Array,
+    start: Array,
+    actions: Array,
+    v: Array,
+    means: Array,
 ) -> None:
-    """For a task without cycles. `actions` and `v` have a column for each policy.
+    """For a task without cycles, with these mean `rewards` by pair, eight policies at a time.
 
-    `later` is scratch for a row. The inner loops run over policies, and so vectorise.
+    `v` is scratch: eight zeros for each state and the end. `means` has room for whole vectors.
     """
-    policies = u64(v.shape[1])
-    for state in order:
-        own, values = actions[state], v[state]
-        for action in range(model.n_actions):
-            taken = False
-            for i in range(policies):
-                taken |= own[i] == action
-                later[i] = 0.0
-            if not taken:
-                continue
-            pair, reward = state * model.n_actions + action, 0.0
-            for outcome in range(u64(model.first[pair]), u64(model.first[pair + 1])):
-                p, target = model.probability[outcome], model.next[outcome]
-                reward += p * model.reward[outcome]
-                if target < model.n_states:
-                    theirs = v[u64(target)]
-                    for i in range(policies):
-                        later[i] += p * theirs[i]
-            for i in range(policies):
-                values[i] = reward + gamma * later[i] if own[i] == action else values[i]
+    for policy in range(u64(0), u64(len(actions)), EIGHT):
+        policies, mean = counting_from(policy), load(v, 8 * model.n_states, 8)
+        first = select(policies < len(actions), policies, 0) * actions.shape[1]
+        for state in order:
+            taken, value = gather(actions, first + state), load(v, 8 * model.n_states, 8)
+            for action in range(model.n_actions):
+                if any_of(taken == action):
+                    pair = u64(state * model.n_actions + action)
+                    q = _later(model, pair, v) * gamma + rewards[pair]
+                    value = select(taken == action, q, value)
+            store(v, 8 * state, value)
+            mean = mean + value * start[state]
+        store(means, policy, mean)
 
 
 @kernel
 def evaluate_by_elimination(
-    model: Model, slot: Array, gamma: float, actions: Array, table: Array, work: Array, v: Array
+    model: Model,
+    slot: Array,
+    gamma: float,
+    start: Array,
+    actions: Array,
+    table: Array,
+    work: Array,
+    v: Array,
+    means: Array,
 ) -> None:
-    """For a small task with cycles. `actions` and `v` have a row for each policy.
+    """For a small task with cycles.
 
-    `slot` counts from 0 to the number of states, and `table` and `work` are as `eliminate` needs.
+    `slot` counts from 0 to the number of states. `table`, `work` and `v` are as `eliminate` needs.
     """
     for i in range(len(actions)):
         for scratch in table, work:
@@ -49,13 +73,7 @@ def evaluate_by_elimination(
                 scratch.flat[place] = 0.0
         for state in range(model.n_states):
             table[state, actions[i, state]] = 1.0
-        eliminate(model, slot[:-1], slot, gamma, table, work, v[i])
-
-
-@kernel
-def add_rows(table: Array, rows: Array, weights: Array, total: Array) -> None:
-    """total += Σ weight · table[row], in this order, which a matrix product won't promise."""
-    for i in range(len(rows)):
-        row, weight = table[rows[i]], weights[i]
-        for column in range(u64(len(total))):
-            total[column] += weight * row[column]
+        eliminate(model, slot[:-1], slot, gamma, table, work, v)
+        means[i] = 0.0
+        for state in range(model.n_states):
+            means[i] += start[state] * v[state] if start[state] else 0.0

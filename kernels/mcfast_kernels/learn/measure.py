@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mcfast_kernels.base.jit import Array, inline, kernel, u64
-from mcfast_kernels.base.simd import load, store
+from mcfast_kernels.base.simd import load, select, store
 from mcfast_kernels.returns.update import NO_ESTIMATE, Values
 
 WIDTH = 8  # partial sums, in the same order on every processor
@@ -77,28 +77,47 @@ def pool_actions(values: Values, v: Array) -> None:
 
 
 @inline
-def _soften(q: Array, legal: Array, epsilon: float, n_actions: Any, v: Array) -> None:
+def _chosen(table: Array, state: Any, action: Any, width: Any) -> Any:
+    """The entry for a state's action. Two actions are read side by side, so that loops vectorise."""
+    first = state * width
+    if width == 2:
+        return select(action == 0, table[first], table[first + u64(1)])
+    return table[first + u64(action)]
+
+
+@inline
+def _greedy_values(
+    q: Array, policy: Array, legal: Array, epsilon: float, v: Array, width: Any
+) -> None:
     for state in range(u64(len(v))):
+        v[state] = _chosen(q, state, policy[state], width)
+    for state in range(u64(len(v) * (epsilon > 0))):
         total, count = 0.0, 0.0
-        for action in range(n_actions):
-            pair = state * n_actions + action
-            total += q[pair] if legal[pair] else 0.0
+        for action in range(width):
+            pair = state * width + action
+            total += select(legal[pair] > 0, q[pair], 0.0)
             count += legal[pair]
         v[state] = (1 - epsilon) * v[state] + epsilon * total / count
 
 
 @kernel
 def greedy_values(q: Array, policy: Array, legal: Array, epsilon: float, v: Array) -> None:
-    """V(s) = (1 − ε) Q(s, π(s)) + ε mean Q(s,a), over the legal actions. Pairs are flat."""
-    n_actions = u64(len(legal) // v.shape[1])
+    """V(s) = (1 − ε) Q(s, π(s)) + ε mean Q(s,a), over the actions whose `legal` is 1.0. Pairs are flat."""
+    width = u64(len(legal) // v.shape[1])
     for run in range(len(q)):
-        own, actions, values = q[run], policy[run], v[run]
-        for state in range(u64(len(values))):
-            values[state] = own[state * n_actions + u64(actions[state])]
-        if epsilon > 0 and n_actions == 2:  # a constant lets the loop vectorise
-            _soften(own, legal, epsilon, u64(2), values)
-        elif epsilon > 0:
-            _soften(own, legal, epsilon, n_actions, values)
+        if width == 2:
+            _greedy_values(q[run], policy[run], legal, epsilon, v[run], u64(2))
+        else:
+            _greedy_values(q[run], policy[run], legal, epsilon, v[run], width)
+
+
+@inline
+def _count_wrong(q: Array, policy: Array, faults: Array, width: Any) -> int:
+    wrong = 0
+    for state in range(u64(len(policy))):
+        unknown = math.isnan(_chosen(q, state, policy[state], width))
+        wrong += _chosen(faults, state, policy[state], width) >> np.int64(unknown) & 1
+    return wrong
 
 
 @kernel
@@ -107,13 +126,12 @@ def count_wrong(q: Array, policy: Array, faults: Array, found: Array) -> None:
 
     A pair's `faults` has bit 0 if it is wrong with an estimate, and bit 1 if it is wrong without.
     """
-    n_actions = u64(len(faults) // policy.shape[1])
+    width = u64(len(faults) // policy.shape[1])
     for run in range(len(q)):
-        own, actions, wrong = q[run], policy[run], u64(0)
-        for state in range(u64(len(actions))):
-            pair = state * n_actions + u64(actions[state])
-            wrong += u64(faults[pair]) >> u64(math.isnan(own[pair])) & u64(1)
-        found[run] = wrong
+        if width == 2:
+            found[run] = _count_wrong(q[run], policy[run], faults, u64(2))
+        else:
+            found[run] = _count_wrong(q[run], policy[run], faults, width)
 
 
 @kernel
@@ -126,16 +144,10 @@ def count_changes(policy: Array, earlier: Array, found: Array) -> None:
 
 
 @kernel
-def latest_left(left_at: Array, policy: Array, counted: Array, found: Array) -> None:
-    """Each run's latest `left_at`, over the pairs that are `counted` and are not its policy's.
-
-    The times of those mean nothing, and are set to 0.
-    """
-    n_actions = u64(left_at.shape[2])
-    for run in range(len(policy)):
-        times, flags, last = left_at[run].flat, counted.flat, 0
-        for state in range(u64(policy.shape[1])):
-            times[state * n_actions + u64(policy[run, state])] = 0
-        for i in range(u64(counted.size)):
-            last = max(last, times[i] if flags[i] else 0)
+def latest_left(left_at: Array, counted: Array, found: Array) -> None:
+    """Each run's latest `left_at`, over the pairs that are `counted`. Pairs are flat."""
+    for run in range(len(left_at)):
+        times, last = left_at[run], 0
+        for i in range(u64(len(counted))):
+            last = max(last, select(counted[i], times[i], np.int64(0)))
         found[run] = last

@@ -2,8 +2,10 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mcfast_kernels.base.jit import Array, ByType, inline, routine, u64
-from mcfast_kernels.base.simd import rarely
+from mcfast_kernels.base.simd import rarely, select
 from mcfast_kernels.learn.engine import (
     LANE,
     NOT_FOR_Q,
@@ -23,7 +25,7 @@ from mcfast_kernels.learn.engine import (
 from mcfast_kernels.learn.rounds import note_cuts, play, updates
 from mcfast_kernels.policy.agent import may_reorder, n_actions
 from mcfast_kernels.policy.greedy import chance
-from mcfast_kernels.policy.lanes import turn_of
+from mcfast_kernels.policy.lanes import MAX_LANES, turn_of
 from mcfast_kernels.policy.rules import EpsilonSoft, soft_chance
 from mcfast_kernels.returns.moments import VisitRule, start_weight, state_weight
 from mcfast_kernels.returns.recursion import Discount, plain_return, weighted_return
@@ -231,12 +233,14 @@ def _sort_by_episode(queue: Queue, lanes: Any, size: Any) -> None:
 
 
 @inline
-def _first_to_meet(state: Any, played: Played, places: Array, size: Any) -> Any:
-    """The lane of the first of these steps that was in the state; or else `size`."""
-    for i in places:
-        if played.states[i] == state:
-            return played.marks[i] & u64(LANE)
-    return size
+def _next_to_meet(step: Step, played: Played, count: Any) -> Any:
+    """The first lane after the step's own that was in its state; or else one past all lanes."""
+    nearest, after = np.uint32(MAX_LANES), np.uint32(step.lane + u64(1))
+    for i in range(count):
+        distance = np.uint32(np.uint32(played.marks[i] & LANE) - after)  # huge for earlier lanes
+        met = played.states[i] == np.uint32(step.state)
+        nearest = min(nearest, select(met, distance, np.uint32(MAX_LANES)))
+    return u64(after) + u64(nearest)
 
 
 @inline
@@ -252,14 +256,13 @@ def _first_to_follow(queue: Queue, lanes: Any, size: Any) -> Any:
 
 
 @routine
-def _rank_in_turn(engine: Engine, waiting: Any, place: Any, counted: Any) -> Any:
-    """Rank an episode's rows. Returns how many lanes count, of which the next begins at `place`."""
+def _rank_in_turn(engine: Engine, waiting: Any, counted: Any) -> Any:
+    """Rank an episode's rows. Returns how many of the lanes that `counted` still do."""
     queue = engine.queue
     for i in queue.unranked[:waiting]:
-        step, last = step_at(queue.played, i), queue.lanes[0].opens_at[counted - u64(1)]
+        step = step_at(queue.played, i)
         if rank_after(engine, step) and engine.settings.target_acts:
-            later = queue.by_episode[place : last + u64(1)]
-            counted = _first_to_meet(step.state, queue.played, later, counted)
+            counted = min(counted, _next_to_meet(step, queue.played, queue.lanes[0].played))
     return counted
 
 
@@ -275,7 +278,7 @@ def _learn_in_turn(update: Any, engine: Engine, case: Case, size: Any) -> Any:
             waiting = _learn_step(update, engine, case, i, i < size, waiting)
             if rarely(waiting > 0) and i < size:
                 break
-        counted, waiting = _rank_in_turn(engine, waiting, place, counted), u64(0)
+        counted, waiting = _rank_in_turn(engine, waiting, counted), u64(0)
         last = lanes.opens_at[counted - u64(1)]
     return counted
 

@@ -70,7 +70,7 @@ class Agent(NamedTuple):
     averages: bool  # whether Q is a mean, not moved by a step size
     ties: int
     greedy: Array  # int32: the policy to report, the best action among those with an estimate
-    left_at: Array  # int64, for an entry that is not `greedy`: the episode after which it left
+    left_at: Array  # int64, by entry: the last episode after which `greedy` gave it up, or 0
     fence: Array  # float64: only the greedy action's Q lies above it, or NaN; see `may_reorder`
     target: Policy  # greedy for all of Q, as it stood when it was last improved
     improved: Array  # bool: whether the target has left an initial policy; empty if no rule asks
@@ -152,7 +152,9 @@ def _rank(agent: Agent, run: Any, state: Any, row: Any, episodes: int, width: An
     best, top, second = top_two(agent.values.value, first, width)
     is_clear = (top != second) & has_estimate(agent.values, agent.averages, first + best)
     reported = _best_estimate(agent, row, width) if width == 2 or rarely(not is_clear) else best
-    agent.left_at[first + u64(agent.greedy[row])], agent.greedy[row] = episodes, reported
+    held = first + u64(agent.greedy[row])
+    agent.left_at[held] = select(held != first + reported, episodes, agent.left_at[held])
+    agent.greedy[row] = reported
     if rarely(agent.waits):  # its fence stays unknown, so that every update comes here
         _mark(agent.unimproved, run, state, row)
         return False

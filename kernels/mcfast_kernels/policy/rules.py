@@ -94,10 +94,10 @@ def choose_in_eights(policy: Policy, lanes: Any, n_actions: Any, spare: Any) -> 
     for i in range(u64(0), lanes.playing, EIGHT):
         state, bits = load(lanes.state, i, 8), action_bits(load(lanes.word, i, 8))
         best = gather(policy.best, (load(lanes.lane, i, 8) & LOW_HALF) * stride + state + first)
-        explores = (bits < threshold) & (state != spare) | (best == EVEN)
-        action = select(explores, _any_of(n_actions, bits), best)
+        explores, any_action = (bits < threshold) & (state != spare), _any_of(n_actions, bits)
+        action = select(explores | (best == EVEN) | (best == MIXED), any_action, best)
         store(lanes.pair, i, (state & LOW_HALF) * (n_actions & LOW_HALF) + action)
-        settled &= not any_of(action == MIXED)
+        settled &= not any_of(best == MIXED)
     return settled
 
 
