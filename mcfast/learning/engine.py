@@ -145,13 +145,13 @@ def new_queue(
 ) -> Queue:
     """The flags say which of its tables are needed; see `Queue`."""
     shared = min(tabular.SHARED_STEPS, MAX_LANES * settings.cap)
-    room = max(settings.cap, shared) + 8  # for a whole vector; untouched pages cost nothing
+    room = max(settings.cap, shared) + 64  # for a whole vector; untouched pages cost nothing
     marks, states, pairs = np.empty((3, room), np.uint32)
     return Queue(
         lanes=aligned(1, LANES),
         played=Played(marks, states, pairs, np.empty(room)),
         by_episode=np.empty(shared, np.uint32),
-        unranked=np.empty(room, np.uint32),
+        unranked=np.empty(room, np.uint8),
         pair_seen=np.zeros((env.legal.size + 1) * q_repeats, np.uint64),
         state_seen=np.zeros((env.n_states + 1) * v_repeats, np.uint64),
         met_in=np.full((env.n_states + 1) * follows_updates, -1),

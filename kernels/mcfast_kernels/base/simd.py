@@ -165,6 +165,16 @@ def rarely(_: Any, condition: Any) -> Any:
 
 
 @intrinsic
+def as_bits(_: Any, mask: Any) -> Any:
+    """A word with a bit for each lane."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.width)), ir.IntType(64))
+
+    return types.uint64(mask), codegen
+
+
+@intrinsic
 def any_of(_: Any, mask: Any) -> Any:
     """Whether any lane is true."""
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from mcfast_kernels.base.callback import Callback, call
 from mcfast_kernels.base.eights import HAS_EIGHTS
 from mcfast_kernels.base.jit import Array, inline, routine, u64
-from mcfast_kernels.base.simd import rarely
+from mcfast_kernels.base.simd import as_bits, load, rarely
+from numba.cpython.unsafe.numbers import trailing_zeros
 from mcfast_kernels.policy.agent import Agent, n_actions, n_rows, rank
 from mcfast_kernels.policy.lanes import FEW_LANES, MAX_LANES
 from mcfast_kernels.policy.rules import EpsilonSoft, choose_each, choose_in_eights, choose_pair
@@ -76,7 +77,7 @@ class Queue(NamedTuple):
     lanes: Array  # LANES (1)
     played: Played
     by_episode: Array  # uint32: the places of the steps, episode by episode
-    unranked: Array  # uint32: the places of steps whose rows wait for a new `rank`
+    unranked: Array  # uint8, for each step: whether its row waits for a new `rank`
     pair_seen: Array  # uint64: a bit for each lane that has met the pair; empty if repeats count
     state_seen: Array  # the same for V
     met_in: Array  # int64: the last episode to meet each state, if a rule acts on every update
@@ -185,6 +186,11 @@ def rank_after(engine: Engine, step: Step) -> bool:
 
 
 @routine
-def rank_waiting(engine: Engine, waiting: Any) -> None:
-    for i in engine.queue.unranked[:waiting]:
-        rank_after(engine, step_at(engine.queue.played, i))
+def rank_unranked(engine: Engine, start: Any, stop: Any) -> None:
+    """For the steps from `start` to `stop`. A branch at each would often be mispredicted."""
+    for block in range(start, stop, u64(64)):
+        flags = as_bits(load(engine.queue.unranked, block, 64) != 0)
+        flags &= ~u64(0) >> u64(64) - min(stop - block, u64(64))
+        while flags:
+            rank_after(engine, step_at(engine.queue.played, block + trailing_zeros(flags)))
+            flags &= flags - u64(1)

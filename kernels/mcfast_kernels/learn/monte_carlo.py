@@ -18,7 +18,7 @@ from mcfast_kernels.learn.engine import (
     Step,
     case_of,
     rank_after,
-    rank_waiting,
+    rank_unranked,
     step_at,
     step_size,
 )
@@ -198,25 +198,23 @@ def _flag_uncounted(queue: Queue, lanes: Any) -> None:
 
 
 @inline
-def _learn_step(update: Any, engine: Engine, case: Case, i: Any, opens: bool, waiting: Any) -> Any:
-    """For the step at place i. `waiting` rows are unranked; returns how many are afterward."""
+def _learn_step(update: Any, engine: Engine, case: Case, i: Any, opens: bool) -> Any:
+    """For the step at place i. Notes, and returns, whether its row needs a new rank."""
     lanes, step = engine.queue.lanes[0], step_at(engine.queue.played, i)
     g = plain_return(step.reward, engine.settings.discount.gamma, lanes.g[step.lane])
     lanes.g[step.lane], flags = g, step.mark * u64(case.has_flags)
     visit = Visit(case, step, g, opens, flags & u64(NOT_FOR_Q) == 0, flags & u64(NOT_FOR_V) == 0)
-    needs_rank = learn_from(update, engine, lanes, visit)
-    engine.queue.unranked[waiting] = i
-    return waiting + u64(needs_rank)
+    needs_rank = engine.queue.unranked[i] = learn_from(update, engine, lanes, visit)
+    return needs_rank
 
 
 @inline
-def _learn_side_by_side(update: Any, engine: Engine, case: Case, size: Any) -> Any:
-    """Returns how many rows are unranked. Ranking them afterward spares a branch at each step."""
-    i, waiting = engine.queue.lanes[0].played, u64(0)
+def _learn_side_by_side(update: Any, engine: Engine, case: Case, size: Any) -> None:
+    i = played = engine.queue.lanes[0].played
     while i > 0:
         i -= u64(1)
-        waiting = _learn_step(update, engine, case, i, i < size, waiting)
-    return waiting
+        _learn_step(update, engine, case, i, i < size)
+    rank_unranked(engine, u64(0), played)
 
 
 @inline
@@ -256,30 +254,32 @@ def _first_to_follow(queue: Queue, lanes: Any, size: Any) -> Any:
 
 
 @routine
-def _rank_in_turn(engine: Engine, waiting: Any, counted: Any) -> Any:
-    """Rank an episode's rows. Returns how many of the lanes that `counted` still do."""
-    queue = engine.queue
-    for i in queue.unranked[:waiting]:
+def _rank_in_turn(engine: Engine, lane: Any, counted: Any) -> Any:
+    """Rank the rows of a lane's episode. Returns how many of the lanes that `counted` still do."""
+    queue, lanes = engine.queue, engine.queue.lanes[0]
+    for i in queue.by_episode[lanes.place[lane] + u64(1) : lanes.opens_at[lane] + u64(1)]:
         step = step_at(queue.played, i)
-        if rank_after(engine, step) and engine.settings.target_acts:
-            counted = min(counted, _next_to_meet(step, queue.played, queue.lanes[0].played))
+        if queue.unranked[i] and rank_after(engine, step) and engine.settings.target_acts:
+            counted = min(counted, _next_to_meet(step, queue.played, lanes.played))
     return counted
 
 
 @inline
 def _learn_in_turn(update: Any, engine: Engine, case: Case, size: Any) -> Any:
     """From one run's episodes, until one has met a row that has since changed. Returns how many."""
-    queue, lanes, waiting = engine.queue, engine.queue.lanes[0], u64(0)
+    queue, lanes = engine.queue, engine.queue.lanes[0]
     counted = _first_to_follow(queue, lanes, size) if len(queue.met_in) else size
     place, last = u64(0), lanes.opens_at[counted - u64(1)]
     while place <= last:
+        i, needs_rank = u64(0), False
         while place <= last:  # a loop with no call keeps its tables in registers
             i, place = u64(queue.by_episode[place]), place + u64(1)
-            waiting = _learn_step(update, engine, case, i, i < size, waiting)
-            if rarely(waiting > 0) and i < size:
+            needs_rank |= _learn_step(update, engine, case, i, i < size)
+            if rarely(needs_rank) and i < size:
                 break
-        counted, waiting = _rank_in_turn(engine, waiting, counted), u64(0)
-        last = lanes.opens_at[counted - u64(1)]
+        if needs_rank:
+            counted = _rank_in_turn(engine, i, counted)
+            last = lanes.opens_at[counted - u64(1)]
     return counted
 
 
@@ -287,7 +287,7 @@ def _learn_in_turn(update: Any, engine: Engine, case: Case, size: Any) -> Any:
 def _learn(update: Any, engine: Engine, case: Case, size: Any, speculating: bool) -> Any:
     if speculating:
         return _learn_in_turn(update, engine, case, size)
-    rank_waiting(engine, _learn_side_by_side(update, engine, case, size))
+    _learn_side_by_side(update, engine, case, size)
     return size
 
 

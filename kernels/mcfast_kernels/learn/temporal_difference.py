@@ -17,7 +17,7 @@ from mcfast_kernels.learn.engine import (
     Step,
     case_of,
     choose_actions,
-    rank_waiting,
+    rank_unranked,
     step_at,
 )
 from mcfast_kernels.learn.monte_carlo import move, move_q
@@ -101,13 +101,13 @@ def _predict(update: Any, engine: Engine, case: Case, step: Step, target: float)
 @inline
 def _learn_steps(
     update: Any, engine: Engine, case: Case, start: Any, worth: float, length: int
-) -> Any:
+) -> None:
     """Learn from the steps of one depth, whose rewards have this `worth`.
 
-    The front holds what follows them. Returns how many rows are unranked.
+    The front holds what follows them.
     """
     queue, lanes, gamma = engine.queue, engine.queue.lanes[0], engine.settings.discount.gamma
-    child = waiting = u64(0)
+    child = u64(0)
     for i in range(start, lanes.played):
         step = step_at(queue.played, i)
         goes_on = step.mark >= GOES_ON
@@ -116,10 +116,9 @@ def _learn_steps(
         later = later_value(update, engine, step.lane, state, pair)
         target = plain_return(step.reward, gamma * _ONE_IF[u64(goes_on)], later)
         lanes.g[step.lane] += worth * step.reward
-        lanes.length[step.lane], queue.unranked[waiting] = length, i
-        waiting += u64(learn_target(update, engine, case, step, target))
+        lanes.length[step.lane] = length
+        queue.unranked[i] = learn_target(update, engine, case, step, target)
         child += u64(goes_on)
-    return waiting
 
 
 @updates.body(NextAction)
@@ -140,13 +139,12 @@ def _play_and_learn(update: Any, engine: Engine, size: Any, speculating: bool) -
             choose_actions(engine)
         depth += 1
         if n_actions(agent) == 2 and is_simple:
-            waiting = _learn_steps(
+            _learn_steps(
                 update, engine, Case(False, False, False, False), start, worth, depth
             )
         else:
-            waiting = _learn_steps(update, engine, case, start, worth, depth)
-        if waiting:
-            rank_waiting(engine, waiting)
+            _learn_steps(update, engine, case, start, worth, depth)
+        rank_unranked(engine, start, lanes.played)
         worth *= engine.settings.discount.gamma
     note_cuts(lanes)
     return size
