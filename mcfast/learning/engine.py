@@ -151,7 +151,7 @@ def new_queue(
         lanes=aligned(1, LANES),
         played=Played(marks, states, pairs, np.empty(room)),
         by_episode=np.empty(shared, np.uint32),
-        unranked=np.empty(room, np.uint8),
+        clearances=np.empty(room),
         pair_seen=np.zeros((env.legal.size + 1) * q_repeats, np.uint64),
         state_seen=np.zeros((env.n_states + 1) * v_repeats, np.uint64),
         met_in=np.full((env.n_states + 1) * follows_updates, -1),

@@ -234,10 +234,11 @@ def _define(function: Any, instruction: str) -> None:
     def apply(_: Any, left: Any, right: Any) -> Any:
         def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             other = _spread(context, builder, args[1], right, left)
+            is_float = isinstance(left.element, types.Float)
             if compares:
-                return builder.icmp_unsigned(instruction, args[0], other)
-            prefix = "f" if isinstance(left.element, types.Float) else ""
-            return getattr(builder, prefix + instruction)(args[0], other)
+                compare = builder.fcmp_ordered if is_float else builder.icmp_unsigned
+                return compare(instruction, args[0], other)
+            return getattr(builder, "f" * is_float + instruction)(args[0], other)
 
         return (Vector(types.boolean, left.width) if compares else left)(left, right), codegen
 
@@ -255,6 +256,7 @@ for _function, _instruction in {
     operator.lshift: "shl",
     operator.rshift: "lshr",
     operator.lt: "<",
+    operator.gt: ">",
     operator.eq: "==",
     operator.ne: "!=",
 }.items():

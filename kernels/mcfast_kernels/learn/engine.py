@@ -14,6 +14,7 @@ from mcfast_kernels.returns.recursion import Discount
 from mcfast_kernels.returns.update import Schedule, scheduled
 
 NEVER = 2**62
+CLEAR = 1.0  # the clearance of a step that moves no Q of control
 OPENING = -1  # as a depth: begin the episodes
 LANE = MAX_LANES - 1  # in a step's mark, below its flags
 GOES_ON, NOT_FOR_Q, NOT_FOR_V = 1 << 8, 1 << 9, 1 << 10
@@ -77,7 +78,7 @@ class Queue(NamedTuple):
     lanes: Array  # LANES (1)
     played: Played
     by_episode: Array  # uint32: the places of the steps, episode by episode
-    unranked: Array  # uint8, for each step: whether its row waits for a new `rank`
+    clearances: Array  # for each step; see `agent.clearance`
     pair_seen: Array  # uint64: a bit for each lane that has met the pair; empty if repeats count
     state_seen: Array  # the same for V
     met_in: Array  # int64: the last episode to meet each state, if a rule acts on every update
@@ -188,9 +189,9 @@ def rank_after(engine: Engine, step: Step) -> bool:
 @routine
 def rank_unranked(engine: Engine, start: Any, stop: Any) -> None:
     """For the steps from `start` to `stop`. A branch at each would often be mispredicted."""
-    for block in range(start, stop, u64(64)):
-        flags = as_bits(load(engine.queue.unranked, block, 64) != 0)
-        flags &= ~u64(0) >> u64(64) - min(stop - block, u64(64))
+    for block in range(start, stop, u64(32)):
+        clear = as_bits(load(engine.queue.clearances, block, 32) > 0)
+        flags = ~clear & (u64(1) << min(stop - block, u64(32))) - u64(1)
         while flags:
             rank_after(engine, step_at(engine.queue.played, block + trailing_zeros(flags)))
             flags &= flags - u64(1)

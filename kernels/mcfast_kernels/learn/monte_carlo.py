@@ -7,7 +7,7 @@ import numpy as np
 from mcfast_kernels.base.jit import Array, ByType, inline, routine, u64
 from mcfast_kernels.base.simd import rarely, select
 from mcfast_kernels.learn.engine import (
-    LANE,
+    CLEAR, LANE,
     NOT_FOR_Q,
     NOT_FOR_V,
     OPENING,
@@ -23,7 +23,7 @@ from mcfast_kernels.learn.engine import (
     step_size,
 )
 from mcfast_kernels.learn.rounds import note_cuts, play, updates
-from mcfast_kernels.policy.agent import may_reorder, n_actions
+from mcfast_kernels.policy.agent import clearance, n_actions
 from mcfast_kernels.policy.greedy import chance
 from mcfast_kernels.policy.lanes import MAX_LANES, turn_of
 from mcfast_kernels.policy.rules import EpsilonSoft, soft_chance
@@ -47,7 +47,7 @@ class Visit(NamedTuple):
 
 
 def learn_from(update: Any, engine: Engine, lanes: Any, visit: Visit) -> Any:
-    """Returns whether the step's row is to be ranked when its episode has been learned from."""
+    """Returns a `clearance`. Without one, the step's row is ranked at the end of the episode."""
 
 
 _learners = ByType(learn_from)
@@ -59,16 +59,16 @@ def move(engine: Engine, case: Case, values: Values, entry: Any, step: Step, tar
     visits = values.visits[entry] = values.visits[entry] + 1
     alpha, before = step_size(engine, case, step, visits), values.value[entry]
     after = values.value[entry] = moved_plainly(before, target, visits, alpha, case.averages)
-    return Move(before, after, case.averages & (visits == 1))
+    return Move(before, after, min(visits - 1.0, 1.0) if case.averages else 1.0)
 
 
 @inline
-def move_q(engine: Engine, case: Case, step: Step, target: float) -> bool:
-    """The same for the Q of control. Returns whether the step's row needs a new rank."""
+def move_q(engine: Engine, case: Case, step: Step, target: float) -> float:
+    """The same for the Q of control. Returns its `clearance`."""
     agent, lanes = engine.agent, engine.queue.lanes[0]
     row, entry = lanes.first_row[step.lane] + step.state, lanes.first_entry[step.lane] + step.pair
     moved = move(engine, case, agent.values, entry, step, target)
-    return may_reorder(agent, case.keeps_fences, row, entry, moved)
+    return clearance(agent, case.keeps_fences, row, entry, moved)
 
 
 @inline
@@ -77,8 +77,8 @@ def _move_weighted(
 ) -> Move:
     visits = values.visits[entry] = values.visits[entry] + 1
     alpha = step_size(engine, visit.case, visit.step, visits)
-    before, is_first = values.value[entry], values.weight[entry] == 0
-    return Move(before, update_weighted(values, entry, x, w, alpha, visit.case.averages), is_first)
+    before, existed = values.value[entry], values.weight[entry]
+    return Move(before, update_weighted(values, entry, x, w, alpha, visit.case.averages), existed)
 
 
 @inline
@@ -97,8 +97,8 @@ class OnPolicyControl(NamedTuple):
 
 
 @_learners.body(OnPolicyControl)
-def _learn_on_policy(update: OnPolicyControl, engine: Engine, lanes: Any, visit: Visit) -> bool:
-    return visit.for_q and move_q(engine, visit.case, visit.step, visit.g)
+def _learn_on_policy(update: OnPolicyControl, engine: Engine, lanes: Any, visit: Visit) -> float:
+    return move_q(engine, visit.case, visit.step, visit.g) if visit.for_q else CLEAR
 
 
 class OffPolicyControl(NamedTuple):
@@ -106,22 +106,22 @@ class OffPolicyControl(NamedTuple):
 
 
 @_learners.body(OffPolicyControl)
-def _learn_off_policy(update: OffPolicyControl, engine: Engine, lanes: Any, visit: Visit) -> bool:
-    agent, step, reorders = engine.agent, visit.step, False
+def _learn_off_policy(update: OffPolicyControl, engine: Engine, lanes: Any, visit: Visit) -> float:
+    agent, step, clear = engine.agent, visit.step, CLEAR
     x, w = _weighted(engine.settings.discount, lanes, step)
     turn = turn_of(lanes, step.lane, step.state, n_actions(agent))
     if visit.for_q:
         entry = lanes.first_entry[step.lane] + step.pair
         moved = _move_weighted(engine, visit, agent.values, entry, x, w)
-        reorders = (w > 0) & may_reorder(agent, visit.case.keeps_fences, turn.row, entry, moved)
+        clear = clearance(agent, visit.case.keeps_fences, turn.row, entry, moved) if w > 0 else CLEAR
     if visit.opens:
-        return reorders
-    if reorders:  # at once, since the step before is weighted by the new target
+        return clear
+    if not clear > 0:  # at once, since the step before is weighted by the new target
         rank_after(engine, step)
     action = step.pair - step.state * turn.n_actions
     played = soft_chance(EpsilonSoft(agent.acting, agent.legal), turn, action)
     lanes.ratio[step.lane] = chance(agent.target, turn.row, action) / played
-    return False
+    return CLEAR
 
 
 class PlainPrediction(NamedTuple):
@@ -131,7 +131,7 @@ class PlainPrediction(NamedTuple):
 
 
 @_learners.body(PlainPrediction)
-def _predict(update: PlainPrediction, engine: Engine, lanes: Any, visit: Visit) -> bool:
+def _predict(update: PlainPrediction, engine: Engine, lanes: Any, visit: Visit) -> float:
     lane, step = visit.step.lane, visit.step
     if visit.for_q:
         entry = lanes.first_entry[lane] + step.pair
@@ -139,7 +139,7 @@ def _predict(update: PlainPrediction, engine: Engine, lanes: Any, visit: Visit) 
     if len(update.states.value) and visit.for_v:
         row = lanes.first_row[lane] + step.state
         move(engine, visit.case, update.states, row, step, visit.g)
-    return False
+    return CLEAR
 
 
 class WeightedPrediction(NamedTuple):
@@ -153,7 +153,7 @@ class WeightedPrediction(NamedTuple):
 
 
 @_learners.body(WeightedPrediction)
-def _predict_weighted(update: WeightedPrediction, engine: Engine, lanes: Any, visit: Visit) -> bool:
+def _predict_weighted(update: WeightedPrediction, engine: Engine, lanes: Any, visit: Visit) -> float:
     lane, step, normalized = visit.step.lane, visit.step, update.normalized
     x, w = _weighted(engine.settings.discount, lanes, step)
     ratio = lanes.ratio[lane] = update.ratio[step.pair]
@@ -169,7 +169,7 @@ def _predict_weighted(update: WeightedPrediction, engine: Engine, lanes: Any, vi
         own = start_weight(update.visit_rule, ratio)
         weight = own * w if normalized else 1.0
         update_weighted(update.mean_returns, lanes.run[lane], own * x, weight, 1.0, True)
-    return False
+    return CLEAR
 
 
 @inline
@@ -199,13 +199,13 @@ def _flag_uncounted(queue: Queue, lanes: Any) -> None:
 
 @inline
 def _learn_step(update: Any, engine: Engine, case: Case, i: Any, opens: bool) -> Any:
-    """For the step at place i. Notes, and returns, whether its row needs a new rank."""
+    """For the step at place i. Returns whether its row needs a new rank."""
     lanes, step = engine.queue.lanes[0], step_at(engine.queue.played, i)
     g = plain_return(step.reward, engine.settings.discount.gamma, lanes.g[step.lane])
     lanes.g[step.lane], flags = g, step.mark * u64(case.has_flags)
     visit = Visit(case, step, g, opens, flags & u64(NOT_FOR_Q) == 0, flags & u64(NOT_FOR_V) == 0)
-    needs_rank = engine.queue.unranked[i] = learn_from(update, engine, lanes, visit)
-    return needs_rank
+    clear = engine.queue.clearances[i] = learn_from(update, engine, lanes, visit)
+    return not clear > 0
 
 
 @inline
@@ -259,7 +259,7 @@ def _rank_in_turn(engine: Engine, lane: Any, counted: Any) -> Any:
     queue, lanes = engine.queue, engine.queue.lanes[0]
     for i in queue.by_episode[lanes.place[lane] + u64(1) : lanes.opens_at[lane] + u64(1)]:
         step = step_at(queue.played, i)
-        if queue.unranked[i] and rank_after(engine, step) and engine.settings.target_acts:
+        if not queue.clearances[i] > 0 and rank_after(engine, step) and engine.settings.target_acts:
             counted = min(counted, _next_to_meet(step, queue.played, lanes.played))
     return counted
 

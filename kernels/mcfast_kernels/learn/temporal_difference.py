@@ -10,7 +10,7 @@ import numpy as np
 from mcfast_kernels.base.jit import ByType, inline, u64
 from mcfast_kernels.base.simd import select
 from mcfast_kernels.learn.engine import (
-    GOES_ON,
+    CLEAR, GOES_ON,
     OPENING,
     Case,
     Engine,
@@ -52,7 +52,7 @@ def later_value(update: Any, engine: Engine, lane: Any, state: Any, pair: Any) -
 
 
 def learn_target(update: Any, engine: Engine, case: Case, step: Step, target: float) -> Any:
-    """Move a step's estimates toward the target. Returns whether its row needs a new rank."""
+    """Move a step's estimates toward the target. Returns a `clearance`."""
 
 
 def chooses_first(update: Any) -> Any:
@@ -86,16 +86,16 @@ def _next_state(update: NextState, engine: Engine, lane: Any, state: Any, pair: 
 
 @_learners.body(NextAction)
 @_learners.body(BestAction)
-def _improve(update: Any, engine: Engine, case: Case, step: Step, target: float) -> bool:
+def _improve(update: Any, engine: Engine, case: Case, step: Step, target: float) -> float:
     return move_q(engine, case, step, target)
 
 
 @_learners.body(NextState)
-def _predict(update: Any, engine: Engine, case: Case, step: Step, target: float) -> bool:
+def _predict(update: Any, engine: Engine, case: Case, step: Step, target: float) -> float:
     lanes = engine.queue.lanes[0]
     move(engine, case, engine.agent.values, lanes.first_entry[step.lane] + step.pair, step, target)
     move(engine, case, update.states, lanes.first_row[step.lane] + step.state, step, target)
-    return False
+    return CLEAR
 
 
 @inline
@@ -117,7 +117,7 @@ def _learn_steps(
         target = plain_return(step.reward, gamma * _ONE_IF[u64(goes_on)], later)
         lanes.g[step.lane] += worth * step.reward
         lanes.length[step.lane] = length
-        queue.unranked[i] = learn_target(update, engine, case, step, target)
+        queue.clearances[i] = learn_target(update, engine, case, step, target)
         child += u64(goes_on)
 
 

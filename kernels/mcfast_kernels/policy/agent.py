@@ -71,7 +71,7 @@ class Agent(NamedTuple):
     ties: int
     greedy: Array  # int32: the policy to report, the best action among those with an estimate
     left_at: Array  # int64, by entry: the last episode after which `greedy` gave it up, or 0
-    fence: Array  # float64: only the greedy action's Q lies above it, or NaN; see `may_reorder`
+    fence: Array  # float64: only the greedy action's Q lies above it, or NaN; see `clearance`
     target: Policy  # greedy for all of Q, as it stood when it was last improved
     improved: Array  # bool: whether the target has left an initial policy; empty if no rule asks
     acting: Policy  # the target itself, a copy of it, or one fixed policy for all runs
@@ -92,15 +92,14 @@ def n_actions(agent: Agent) -> Any:
 
 
 @inline
-def may_reorder(agent: Agent, keeps_fences: bool, row: Any, entry: Any, move: Move) -> bool:
-    """Whether an update of an entry's Q calls for a new `rank`.
+def clearance(agent: Agent, keeps_fences: bool, row: Any, entry: Any, move: Move) -> float:
+    """Above 0 if an update has left an entry's Q on its side of the fence, and so needs no `rank`.
 
-    Most leave Q on its side of the row's fence. With two actions no fences are kept: each is the
-    other's, and then only an entry's first estimate needs more care.
+    With two actions no fences are kept: each is the other's, and then only an entry's first
+    estimate needs more care. A number is quicker to store than the truth of a comparison.
     """
     fence = agent.fence[row] if keeps_fences else agent.values.value[entry ^ u64(1)]
-    crosses = not (move.before - fence) * (move.after - fence) > 0
-    return crosses | (move.is_first & (not keeps_fences))
+    return (move.before - fence) * (1.0 if keeps_fences else move.existed) * (move.after - fence)
 
 
 @inline

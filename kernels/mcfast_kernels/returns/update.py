@@ -30,7 +30,7 @@ class Move(NamedTuple):
 
     before: float
     after: float
-    is_first: bool  # whether there was none before
+    existed: float  # above 0 if there was one before, and else 0
 
 
 class Ordered(NamedTuple):
