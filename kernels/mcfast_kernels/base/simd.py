@@ -165,6 +165,14 @@ def rarely(_: Any, condition: Any) -> Any:
 
 
 @intrinsic
+def element(_: Any, vector: Any, lane: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(args[0], args[1])
+
+    return vector.element(vector, lane), codegen
+
+
+@intrinsic
 def as_bits(_: Any, mask: Any) -> Any:
     """A word with a bit for each lane."""
 

@@ -2,11 +2,12 @@
 
 from typing import Any, NamedTuple
 
+from numba.cpython.unsafe.numbers import trailing_zeros
+
 from mcfast_kernels.base.callback import Callback, call
 from mcfast_kernels.base.eights import HAS_EIGHTS
 from mcfast_kernels.base.jit import Array, inline, routine, u64
 from mcfast_kernels.base.simd import as_bits, load, rarely
-from numba.cpython.unsafe.numbers import trailing_zeros
 from mcfast_kernels.policy.agent import Agent, n_actions, n_rows, rank
 from mcfast_kernels.policy.lanes import FEW_LANES, MAX_LANES
 from mcfast_kernels.policy.rules import EpsilonSoft, choose_each, choose_in_eights, choose_pair
@@ -141,13 +142,15 @@ def write_step(played: Played, i: Any, mark: Any, state: Any, pair: Any, reward:
 def choose_one_by_one(engine: Engine) -> None:
     """Give the front its pairs."""
     agent, lanes, width = engine.agent, engine.queue.lanes[0], n_actions(engine.agent)
-    if not engine.rule.code:
+    if engine.rule.code:
+        call(engine.rule, (lanes, width))
+        for i in range(lanes.playing * u64(len(agent.improved) > 0)):
+            if not agent.improved[lanes.first_row[lanes.lane[i]] + lanes.state[i]]:
+                choose_pair(agent.acting, lanes, i, width)
+    elif engine.settings.exploration.start == 0:  # which spares two look-ups
+        choose_each(agent.acting, lanes, width)
+    else:
         choose_each(EpsilonSoft(agent.acting, agent.legal), lanes, width)
-        return
-    call(engine.rule, (lanes, width))
-    for i in range(lanes.playing * u64(len(agent.improved) > 0)):
-        if not agent.improved[lanes.first_row[lanes.lane[i]] + lanes.state[i]]:
-            choose_pair(agent.acting, lanes, i, width)
 
 
 @inline

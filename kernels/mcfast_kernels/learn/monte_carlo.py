@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcfast_kernels.base.jit import Array, ByType, inline, routine, u64
-from mcfast_kernels.base.simd import rarely, select
+from mcfast_kernels.base.simd import prefetch, rarely, select
 from mcfast_kernels.learn.engine import (
-    CLEAR, LANE,
+    CLEAR,
+    LANE,
     NOT_FOR_Q,
     NOT_FOR_V,
     OPENING,
@@ -32,6 +33,7 @@ from mcfast_kernels.returns.recursion import Discount, plain_return, weighted_re
 from mcfast_kernels.returns.tape import NEW_STATE, OPENS_EPISODE
 from mcfast_kernels.returns.update import Move, Values, moved_plainly, update_weighted
 
+CACHED_PAIRS = 2**13  # larger tables do not stay in the processor's second-level cache
 FIRST_VISIT_LANES = 64  # each has a bit of `Queue.pair_seen`
 
 
@@ -113,7 +115,9 @@ def _learn_off_policy(update: OffPolicyControl, engine: Engine, lanes: Any, visi
     if visit.for_q:
         entry = lanes.first_entry[step.lane] + step.pair
         moved = _move_weighted(engine, visit, agent.values, entry, x, w)
-        clear = clearance(agent, visit.case.keeps_fences, turn.row, entry, moved) if w > 0 else CLEAR
+        clear = (
+            clearance(agent, visit.case.keeps_fences, turn.row, entry, moved) if w > 0 else CLEAR
+        )
     if visit.opens:
         return clear
     if not clear > 0:  # at once, since the step before is weighted by the new target
@@ -153,7 +157,9 @@ class WeightedPrediction(NamedTuple):
 
 
 @_learners.body(WeightedPrediction)
-def _predict_weighted(update: WeightedPrediction, engine: Engine, lanes: Any, visit: Visit) -> float:
+def _predict_weighted(
+    update: WeightedPrediction, engine: Engine, lanes: Any, visit: Visit
+) -> float:
     lane, step, normalized = visit.step.lane, visit.step, update.normalized
     x, w = _weighted(engine.settings.discount, lanes, step)
     ratio = lanes.ratio[lane] = update.ratio[step.pair]
@@ -195,6 +201,18 @@ def _flag_uncounted(queue: Queue, lanes: Any) -> None:
         _flag_repeats(counted, played.states, queue.state_seen, NOT_FOR_V)
     for i in range(lanes.counted, lanes.played):
         played.marks[i] |= u64(NOT_FOR_Q | NOT_FOR_V)
+
+
+@inline
+def _fetch_entries(engine: Engine, lanes: Any) -> None:
+    """All at once, which is quicker than as they are needed."""
+    agent = engine.agent
+    for i in range(lanes.played):
+        step = step_at(engine.queue.played, i)
+        entry = lanes.first_entry[step.lane] + step.pair
+        prefetch(agent.values.value, entry)
+        prefetch(agent.values.visits, entry)
+        prefetch(agent.fence, lanes.first_row[step.lane] + step.state)
 
 
 @inline
@@ -300,6 +318,8 @@ def _play_and_learn(update: Any, engine: Engine, size: Any, speculating: bool) -
     play(engine, OPENING)
     if lanes.played == 0:
         return u64(0)
+    if agent.legal.mask.size > CACHED_PAIRS:
+        _fetch_entries(engine, lanes)
     _flag_uncounted(queue, lanes)
     speculating &= size > 1
     if speculating:

@@ -10,7 +10,8 @@ import numpy as np
 from mcfast_kernels.base.jit import ByType, inline, u64
 from mcfast_kernels.base.simd import select
 from mcfast_kernels.learn.engine import (
-    CLEAR, GOES_ON,
+    CLEAR,
+    GOES_ON,
     OPENING,
     Case,
     Engine,
@@ -139,9 +140,7 @@ def _play_and_learn(update: Any, engine: Engine, size: Any, speculating: bool) -
             choose_actions(engine)
         depth += 1
         if n_actions(agent) == 2 and is_simple:
-            _learn_steps(
-                update, engine, Case(False, False, False, False), start, worth, depth
-            )
+            _learn_steps(update, engine, Case(False, False, False, False), start, worth, depth)
         else:
             _learn_steps(update, engine, case, start, worth, depth)
         rank_unranked(engine, start, lanes.played)

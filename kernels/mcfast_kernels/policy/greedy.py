@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcfast_kernels.base.counter_rng import as_uniform
+from mcfast_kernels.base.eights import EIGHT, counting_from
 from mcfast_kernels.base.jit import Array, inline, kernel, routine, u64
 from mcfast_kernels.base.rng import Random, word
-from mcfast_kernels.base.simd import select
+from mcfast_kernels.base.simd import element, load, select
 
 RANDOM_TIE, FIRST_TIE, LAST_TIE = range(3)
 MIXED, EVEN = -1, -2  # in place of an action; in an EVEN row all are equally likely
+WIDE = 24  # actions, from which a row is quicker to go through in vectors
 
 
 class Policy(NamedTuple):
@@ -21,12 +23,35 @@ class Policy(NamedTuple):
     mixed: Array  # float64 (rows, n_actions): the probabilities of MIXED rows
 
 
+@routine
+def _top_two_of_many(scores: Array, first: Any, count: Any) -> tuple[Any, float, float]:
+    """`top_two` for each of eight columns at once, and then among the columns."""
+    tops = load(scores, first, 8)
+    seconds, bests = select(tops > math.inf, tops, -math.inf), counting_from(u64(0))
+    for fresh in range(EIGHT, count, EIGHT):
+        start = min(fresh, count - EIGHT)  # the last eight overlap those before
+        actions = counting_from(start)
+        some = select(actions < fresh, -math.inf, load(scores, first + start, 8))
+        leads = some > tops
+        beaten = select(leads, tops, some)
+        tops, bests = select(leads, some, tops), select(leads, actions, bests)
+        seconds = select(beaten > seconds, beaten, seconds)
+    best, top, second = count, -math.inf, -math.inf
+    for column in range(8):
+        score, action = element(tops, column), element(bests, column)
+        best = select((score > top) | (score == top) & (action < best), action, best)
+        top, second = max(top, score), max(second, min(top, score), element(seconds, column))
+    return best, top, second
+
+
 @inline
 def top_two(scores: Array, first: Any, count: Any) -> tuple[Any, float, float]:
     """Of `count` scores from `first` on: the first argmax, its score, and the best other score."""
     if count == 2:
         one, other = scores[first], scores[first + u64(1)]
         return u64(other > one), max(one, other), min(one, other)
+    if count >= WIDE:
+        return _top_two_of_many(scores, first, count)
     best, top, second = u64(0), scores[first], -math.inf
     for action in range(u64(1), count):
         score = scores[first + action]

@@ -5,8 +5,16 @@ from typing import Any, NamedTuple
 
 from mcfast_kernels.base.counter_rng import as_uniform
 from mcfast_kernels.base.jit import Array, inline, kernel, u64
-from mcfast_kernels.base.simd import rarely
-from mcfast_kernels.policy.greedy import MIXED, break_ties, pick, top_two
+from mcfast_kernels.base.simd import rarely, select
+from mcfast_kernels.policy.greedy import (
+    LAST_TIE,
+    MIXED,
+    RANDOM_TIE,
+    WIDE,
+    break_ties,
+    pick,
+    top_two,
+)
 from mcfast_kernels.policy.lanes import Turn
 from mcfast_kernels.policy.rules import ShownTables, chance_writers, choosers
 
@@ -41,31 +49,48 @@ def tabulate(logarithmic: bool, urges: Array, scales: Array) -> None:
 
 
 @inline
-def _score(rule: UpperBound, turn: Turn) -> None:
-    q, n, first = rule.tables.q, rule.tables.n, turn.row * turn.n_actions
-    total, fewest = 0, n[first]
+def _row_urge(rule: UpperBound, turn: Turn) -> tuple[float, bool]:
+    """c · urge(N(s)), and whether the tables reach that far."""
+    total = 0
     for action in range(turn.n_actions):
-        total, fewest = total + n[first + action], min(fewest, n[first + action])
-    if rarely((total >= len(rule.urges)) | (fewest < 0)):
-        urge = rule.c * _urge(rule.logarithmic, total)
+        total += rule.tables.n[turn.row * turn.n_actions + action]
+    if rarely(u64(total) >= u64(len(rule.urges))):
+        return rule.c * _urge(rule.logarithmic, total), False
+    return rule.c * rule.urges[u64(total)], True
+
+
+@inline
+def _score(rule: UpperBound, entry: Any, urge: float, tabulated: bool) -> float:
+    count = rule.tables.n[entry]
+    scale = rule.scales[u64(count)] if tabulated else _scale(rule.logarithmic, count)
+    return rule.tables.q[entry] + urge * scale + _UNTRIED * ((count == 0) & rule.logarithmic)
+
+
+@inline
+def _write_scores(rule: UpperBound, turn: Turn) -> None:
+    first, (urge, tabulated) = turn.row * turn.n_actions, _row_urge(rule, turn)
+    if tabulated and turn.n_actions < WIDE:
         for action in range(turn.n_actions):
-            bonus = urge * _scale(rule.logarithmic, n[first + action])
-            rule.scores[action] = q[first + action] + bonus
-    else:
-        urge = rule.c * rule.urges[u64(total)]
+            rule.scores[action] = _score(rule, first + action, urge, True)
+    else:  # roots and divisions vectorise, and look-ups do not
         for action in range(turn.n_actions):
-            rule.scores[action] = q[first + action] + urge * rule.scales[u64(n[first + action])]
-    if rarely(fewest == 0) and rule.logarithmic:
-        for action in range(turn.n_actions):
-            rule.scores[action] += _UNTRIED * (n[first + action] == 0)
+            rule.scores[action] = _score(rule, first + action, urge, False)
 
 
 @choosers.body(UpperBound)
 def _choose(rule: UpperBound, turn: Turn, bits: Any) -> Any:
-    _score(rule, turn)
+    tables = rule.tables
+    if turn.n_actions == 2:  # with no scratch, and no branch on a tie
+        first, (urge, tabulated) = turn.row * u64(2), _row_urge(rule, turn)
+        one, other = (
+            _score(rule, first, urge, tabulated),
+            _score(rule, first + u64(1), urge, tabulated),
+        )
+        if_tied = bits >> u64(63) if tables.ties == RANDOM_TIE else u64(tables.ties == LAST_TIE)
+        return select(one == other, if_tied, u64(other > one))
+    _write_scores(rule, turn)
     best, top, second = top_two(rule.scores, u64(0), turn.n_actions)
     if rarely(top == second):
-        tables = rule.tables
         action = break_ties(rule.scores, tables.legal[turn.state], tables.ties, rule.scores)
         return u64(pick(rule.scores, as_uniform(bits)) if action == MIXED else action)
     return best
@@ -73,7 +98,7 @@ def _choose(rule: UpperBound, turn: Turn, bits: Any) -> Any:
 
 @chance_writers.body(UpperBound)
 def _write(rule: UpperBound, turn: Turn, chances: Array) -> None:
-    _score(rule, turn)
+    _write_scores(rule, turn)
     best = break_ties(rule.scores, rule.tables.legal[turn.state], rule.tables.ties, chances)
     for action in range(len(chances) * (best != MIXED)):
         chances[action] = action == best
