@@ -78,7 +78,7 @@ def pool_actions(values: Values, v: Array) -> None:
 
 @inline
 def _chosen(table: Array, state: Any, action: Any, width: Any) -> Any:
-    """The entry for a state's action. Two actions are read side by side, so that loops vectorise."""
+    """The entry for a state's action. Two are read side by side, so that loops vectorise."""
     first = state * width
     if width == 2:
         return select(action == 0, table[first], table[first + u64(1)])
@@ -102,7 +102,7 @@ def _greedy_values(
 
 @kernel
 def greedy_values(q: Array, policy: Array, legal: Array, epsilon: float, v: Array) -> None:
-    """V(s) = (1 − ε) Q(s, π(s)) + ε mean Q(s,a), over the actions whose `legal` is 1.0. Pairs are flat."""
+    """V(s) = (1 − ε) Q(s, π(s)) + ε mean Q(s,a), where `legal` is 1.0. Pairs are flat."""
     width = u64(len(legal) // v.shape[1])
     for run in range(len(q)):
         if width == 2:
