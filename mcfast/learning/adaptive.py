@@ -71,7 +71,8 @@ class AdaptiveSetup(Setup):
         self.also_plays_own_start = self.chooses_starts and needs_own_start
         self.depth = env.steps_to_every_state
         self.pairs = int(np.count_nonzero(env.legal))
-        self.sizes = RoundSizes(least=-(-self.pairs // 4), share=max(self.depth, FEWEST_ROUNDS))
+        least = -(-self.pairs // min(self.depth, 4))
+        self.sizes = RoundSizes(least, share=max(self.depth, FEWEST_ROUNDS))
         only_explores = self.chooses_starts and not needs_own_start and sampler == "episodes"
         self.most_direct = direct.most_episodes(env, self.limit) if only_explores else 0
         dawdles = gamma == 1 and env.can_loop and _has_free_steps(problem)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcfast_kernels.base.jit import Array, inline, kernel
+from mcfast_kernels.base.jit import Array, inline, kernel, u64
 from mcfast_kernels.base.rng import Random, seed
 from mcfast_kernels.learn import evidence
 from mcfast_kernels.learn.evidence import Evidence, Plan
@@ -95,7 +95,8 @@ def play_small_rounds(
     while episodes <= min(largest, until - totals.episodes) and totals.steps < last_step:
         seed(rng.state, key, totals.streams)
         totals.streams += 1
-        cells.fill(0.0)
+        for i in range(u64(cells.size)):  # `fill` is far slower
+            cells.flat[i] = 0.0
         evidence.spread_starts(run.plan.doubt, run.legal, starts)
         totals.steps += direct.play(player, starts, run.plan.acting, rng, episodes, cells)
         take_in(run, cells, episodes, False)

@@ -69,7 +69,9 @@ def _play_queue(player: DirectPlay, acting: Array, rng: Random, starts: Array) -
         fill(rng, words, tail - head)
         for i in range(head, depth_end):
             step = queue[u64(i)]
-            outcome = draw(player.outcomes, u64(step.pair), words[u64(i - head)])
+            words[u64(i - head)] = draw(player.outcomes, u64(step.pair), words[u64(i - head)])
+        for i in range(head, depth_end):  # apart, so that no store's place waits for a draw
+            step, outcome = queue[u64(i)], words[u64(i - head)]
             state = outcome >> u64(32)
             goes_on = state != u64(player.n_states)
             step.value, step.next = player.rewards[np.uint32(outcome)], tail * goes_on
