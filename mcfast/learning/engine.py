@@ -59,7 +59,7 @@ def tabular_world(env: TabularMDP) -> World:
     return World(spans, cells, bool(env.legal[env.live].all()), Callback())
 
 
-def world_for(env: Task, cap: int) -> World:
+def world_for(env: Task) -> World:
     """It has yet to get its callback."""
     if isinstance(env, TabularMDP):
         return tabular_world(env)

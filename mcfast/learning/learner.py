@@ -173,7 +173,7 @@ class ControlGroup(EpisodeGroup):
             sizes = step_sizes(method.step_size)  # type: ignore[arg-type]
         callbacks = {name: part.callback for name, part in bound.items()}
         engine = Engine(
-            world=world_for(env, setup.settings.cap),
+            world=world_for(env),
             update=method.update(),
             agent=agent,
             settings=setup.settings,

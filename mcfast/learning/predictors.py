@@ -127,7 +127,7 @@ class PredictionGroup(EpisodeGroup):
             target_acts=False,
         )
         engine = Engine(
-            world=world_for(job.env, settings.cap),
+            world=world_for(job.env),
             update=update,
             agent=_agent(seeds, q, legal, self._averages, padded_policy(job.acting)),
             settings=settings,

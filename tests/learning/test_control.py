@@ -113,10 +113,12 @@ def test_each_method_reaches_its_fixed_point(batch, cycles):
         (mc.OffPolicy(soft.policy, batch=batch), best),
         (mc.OffPolicy(epsilon=0.5, batch=batch), best),
     ]:
-        run = mc.control(env, method, episodes=3e6, gamma=0.8, seed=0)
+        runs = [mc.control(env, method, episodes=1e6, gamma=0.8, seed=seed) for seed in range(3)]
+        # Medians, since one early importance weight may be in the thousands.
+        q, n, policy = (np.median([vars(r)[x] for r in runs], axis=0) for x in ("q", "n", "policy"))
         # Returns spread by under 2; early policies and importance weights get as much again.
-        assert_within_error(run.q[env.legal], truth.q[env.legal], 4 / np.sqrt(run.n[env.legal]))
-        assert (run.policy == mc.improve(env, truth.q).argmax(axis=1)).all()
+        assert_within_error(q[env.legal], truth.q[env.legal], 4 / np.sqrt(n[env.legal]))
+        assert (policy == mc.improve(env, truth.q).argmax(axis=1)).all()
 
 
 def test_exploring_starts_learn_blackjack():

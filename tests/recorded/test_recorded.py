@@ -154,7 +154,7 @@ def test_interleaving_needs_endings_only_across_chunks(steps):
     mixed = interleaved(steps)[COLUMNS]
     assert_same(mc.evaluate_recorded(mixed), mc.evaluate_recorded(steps))
     with pytest.raises(ValueError, match=r"row \d+: episode \d+ appeared in an earlier chunk"):
-        mc.evaluate_recorded(chunks(mixed, 10))
+        mc.evaluate_recorded(chunks(mixed, 30))
 
 
 def log(text, **options):

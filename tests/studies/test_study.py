@@ -5,6 +5,7 @@ import pytest
 
 import mcfast as mc
 from mcfast.studies import design
+from stats import assert_within_error
 
 BLACKJACK = mc.Blackjack()
 
@@ -26,19 +27,17 @@ def last(result, metric):
     return result.data[metric].isel(episodes=-1).values.ravel().tolist()
 
 
-def test_prediction_is_measured_as_evaluate_would_give_it():
+def test_prediction_is_measured_against_the_policys_exact_values():
     options = {"behavior": "uniform", "weighting": "ordinary", "exploring_starts": True}
-    policy, state = [int(s[0] < 20) for s in BLACKJACK.states], (13, 2, True)
-    method, size = mc.Prediction(policy, **options), {"episodes": 20_000, "gamma": 0.9}
-    result = mc.study(BLACKJACK, method, runs=3, checkpoints=[20_000], states=[state], **size)
-    seed = np.random.SeedSequence(0).spawn(3)[2]
-    estimate = mc.evaluate(BLACKJACK, policy, seed=seed, **options, **size)
-    truth, run = mc.solve(BLACKJACK, policy, gamma=0.9), result.data.isel(run=2).squeeze()
-    for name, error in {"q": estimate.q - truth.q, "v": estimate.v - truth.v}.items():
+    policy, size = [int(s[0] < 20) for s in BLACKJACK.states], {"episodes": 20_000, "gamma": 0.9}
+    method, truth = mc.Prediction(policy, **options), mc.solve(BLACKJACK, policy, gamma=0.9)
+    data = mc.study(BLACKJACK, method, runs=200, checkpoints=[20_000], states=BLACKJACK.states, **size).data.squeeze()
+    run = data.isel(run=2)
+    for name, error in {"q": run.q.values - truth.q, "v": run.v.values - truth.v}.items():
         assert run[f"{name}_rmse"] == pytest.approx(np.sqrt(np.mean(error**2)))
         assert run[f"{name}_max_error"] == pytest.approx(np.abs(error).max())
-    assert (run.q == estimate.q[BLACKJACK.index(state)]).all() and run.steps == estimate.steps
-    assert run.return_error == pytest.approx(abs(estimate.mean_return - truth.q.mean()))
+    assert run.return_error == pytest.approx(abs(run.mean_return - truth.q.mean()))
+    assert_within_error(data.q.mean("run"), truth.q, data.q.std("run") / np.sqrt(200))
 
 
 def test_control_is_measured_as_control_would_give_it():

@@ -9,16 +9,20 @@ from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
-from mcfast_kernels.base.jit import inline, u64
-from mcfast_kernels.base.simd import Vector, load
+from mcfast_kernels.base.jit import Array, inline, u64
+from mcfast_kernels.base.simd import Vector, load, store
 
 EIGHT = np.uint64(8)
 LOW_HALF = np.uint64(2**32 - 1)
 _WORDS = Vector(types.uint64, 8)
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _COUNTING = np.arange(8, dtype=np.uint64)
+# For each set of four words that are kept: their number, and the halves of all with theirs first.
+_IS_KEPT = np.arange(16)[:, None] >> np.arange(8) // 2 & 1
+_HOW_MANY = _IS_KEPT.sum(axis=1, dtype=np.uint64) // 2
+_KEPT_FIRST = np.argsort(-_IS_KEPT, axis=1, kind="stable").astype(np.uint32)
 # Narrower registers lack the instructions, and one step at a time is then the quicker.
-HAS_EIGHTS = "+avx512dq" in (
+HAS_EIGHTS = "+avx2" in (
     get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 )
 
@@ -78,22 +82,30 @@ def gather(_: Any, table: Any, places: Any) -> Any:
 
 
 @intrinsic
-def count_true(_: Any, mask: Any) -> Any:
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.ctpop(builder.zext(builder.bitcast(args[0], ir.IntType(8)), _I64))
-
-    return types.uint64(mask), codegen
-
-
-@intrinsic
-def compress(_: Any, vector: Any, mask: Any) -> Any:
-    """The elements for which `mask` is true, and then zeros. Only where `HAS_EIGHTS`."""
+def _permuted(_: Any, vector: Any, first: Any, order: Any) -> Any:
+    """The four words from a constant `first` on, with their 32-bit halves in another `order`."""
+    if not isinstance(first, types.IntegerLiteral):
+        return None
+    four = Vector(types.uint64, 4)
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        words = args[0].type
-        kind = ir.FunctionType(words, [words, words, args[1].type])
-        name = "llvm.x86.avx512.mask.compress.v8i64"
-        function = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(function, [args[0], words(None), args[1]])
+        halves, places = args[2].type, range(first.literal_value, first.literal_value + 4)
+        words = builder.bitcast(_shuffled(builder, args[0], args[0], places), halves)
+        kind = ir.FunctionType(halves, [halves, halves])
+        permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permd")
+        return builder.bitcast(builder.call(permute, [words, args[2]]), context.get_value_type(four))
 
-    return vector(vector, mask), codegen
+    return four(vector, first, order), codegen
+
+
+@inline
+def store_kept(array: Array, start: Any, vector: Any, kept: Any) -> Any:
+    """Store the words whose bit is set in `kept`, with no gaps, and return where they end.
+
+    Other words of the vector may follow them. Only where `HAS_EIGHTS`.
+    """
+    low, high = kept & u64(15), kept >> u64(4)
+    middle = start + _HOW_MANY[low]
+    store(array, start, _permuted(vector, 0, load(_KEPT_FIRST, EIGHT * low, 8)))
+    store(array, middle, _permuted(vector, 4, load(_KEPT_FIRST, EIGHT * high, 8)))
+    return middle + _HOW_MANY[high]

@@ -8,14 +8,13 @@ from mcfast_kernels.base.eights import (
     EIGHT,
     HAS_EIGHTS,
     LOW_HALF,
-    compress,
-    count_true,
     counting_from,
     gather,
     scale_down,
+    store_kept,
 )
 from mcfast_kernels.base.jit import inline, kernel, u64
-from mcfast_kernels.base.simd import load, multiply_wide, select, store
+from mcfast_kernels.base.simd import as_bits, load, multiply_wide, select, store
 from mcfast_kernels.learn.engine import (
     GOES_ON,
     LANE,
@@ -72,10 +71,10 @@ def _step_in_eights(engine: Engine, lanes: Any, end: Any) -> Any:
         store(played.states, first + i, load(lanes.state, i, 8))
         store(played.pairs, first + i, load(lanes.pair, i, 8))
         store(played.rewards, first + i, select(is_own, reward, other_reward))
-        store(lanes.lane, going_on, compress(lane, goes_on))
-        store(lanes.state, going_on, compress(state, goes_on))
-        store(lanes.word, going_on, compress(load(lanes.word, i, 8), goes_on))
-        going_on += count_true(goes_on)
+        kept = as_bits(goes_on)
+        store_kept(lanes.word, going_on, load(lanes.word, i, 8), kept)
+        store_kept(lanes.lane, going_on, lane, kept)
+        going_on = store_kept(lanes.state, going_on, state, kept)
     return going_on
 
 
