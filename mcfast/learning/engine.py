@@ -33,7 +33,7 @@ from mcfast_kernels.policy.lanes import LANES, MAX_LANES
 from mcfast_kernels.returns.tape import STEP
 from mcfast_kernels.returns.update import Values, write_estimates
 
-ROUND_PAIRS = 2**14  # the tables of a round's runs stay in the processor's second-level cache
+ROUND_PAIRS = 2**15  # the tables of a round's runs stay in the processor's second-level cache
 FEWEST_LANES = 32
 KNOWN_STEP_SIZES = 2**17
 CALL_SECONDS = 0.02  # a kernel call that is shorter gets four times the budget
