@@ -44,6 +44,30 @@ def long_shots(states):
     return mc.TabularMDP([arms] * states, np.full(states, 1 / states))
 
 
+def gambler(goal, heads):
+    """Sutton & Barto's Example 4.3: stake part of the capital, and be paid only at the goal."""
+
+    def stake(capital, amount):
+        up, down = capital + amount, capital - amount
+        win = heads, min(up, goal - 1) - 1, 1.0 * (up == goal), up == goal
+        return [win, (1 - heads, max(down, 1) - 1, 0.0, down == 0)] * (up <= goal and down >= 0)
+
+    rows = [[stake(c, a) for a in range(1, goal // 2 + 1)] for c in range(1, goal)]
+    return mc.TabularMDP(rows, np.full(goal - 1, 1 / (goal - 1)))
+
+
+def stock_room(room):
+    """Order up to 4 items, at a fixed cost and one for each, and sell 0 to 3. It never ends."""
+
+    def order(stock, amount):
+        held, cost = stock + amount, 2 * (amount > 0) + amount + 0.1 * stock
+        sales = [min(demand, held) for demand in range(4)]
+        return [(0.25, held - sold, 3 * sold - cost, False) for sold in sales] * (held <= room)
+
+    rows = [[order(stock, amount) for amount in range(5)] for stock in range(room + 1)]
+    return mc.TabularMDP(rows, np.arange(room + 1) == 0)
+
+
 def gym(name, **options):
     return functools.partial(mc.from_gymnasium, name, **options)
 
@@ -64,9 +88,6 @@ DESIGN = {
     "CliffWalking": Case(gym("CliffWalking-v1"), 1, 1e4),
     "river of 6": Case(lambda: river(6), 0.9, 1e4),
     "long shots": Case(lambda: long_shots(50), 1, 1e5),
-}
-# These were first run once the design was fixed.
-HELD_OUT = {
     "Gymnasium's Blackjack": Case(gym("Blackjack-v1"), 1, 3e5),
     "slippery lock of 40": Case(lambda: lock(40, 3, 0.3, restarts=True), 0.98, 3e4),
     "lock of 300": Case(lambda: lock(300, 2), 1, 3e5),
@@ -80,6 +101,23 @@ HELD_OUT = {
     "FrozenLake 8x8": Case(gym("FrozenLake8x8-v1"), 0.99, 3e5),
     "slippery CliffWalking": Case(gym("CliffWalking-v1", is_slippery=True), 1, 1e5),
     "river of 12": Case(lambda: river(12), 0.95, 1e4),
+}
+# These were first run once the design was fixed.
+HELD_OUT = {
+    "Blackjack-v1, natural": Case(gym("Blackjack-v1", natural=True, sab=False), 1, 1e5),
+    "gambler": Case(lambda: gambler(40, 0.4), 1, 3e5),
+    "stock room": Case(lambda: stock_room(12), 0.95, 3e4),
+    "slippery lock of 25": Case(lambda: lock(25, 6, 0.2), 0.95, 1e5),
+    "river of 9": Case(lambda: river(9), 0.97, 1e4),
+    "gusty cliff": Case(lambda: mc.WindyCliff(5, 10, wind=0.25), 1, 1e5),
+    "cliff, cut at 40": Case(lambda: mc.WindyCliff(4, 9, max_steps=40), 1, 1e5),
+    "small racetrack, any direction": Case(
+        lambda: mc.Racetrack("small", any_direction=True), 0.95, 3e5
+    ),
+    "300 random states": Case(lambda: mc.RandomMDP(300, 3, successors=6, seed=7), 0.95, 3e5),
+    "long random episodes": Case(lambda: mc.RandomMDP(40, end=0.01, seed=8), 1, 1e5),
+    "Taxi, 0.9": Case(gym("Taxi-v4"), 0.9, 2e5),
+    "FrozenLake, 0.95": Case(gym("FrozenLake-v1", max_steps=None), 0.95, 1e5),
 }
 TUNED = [
     mc.ExploringStarts(max_steps=200),

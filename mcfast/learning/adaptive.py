@@ -37,6 +37,7 @@ from mcfast_kernels.learn.evidence import EVEN, Evidence, Plan
 
 HASTE = 1e-5  # a discount that tells dawdling from progress where both are worth the same
 FEWEST_ROUNDS = 8  # a round adds at most 1/8 of the episodes so far
+FIRST_CAP = 128  # under a shorter one, a loop looks better than a risky way to the end
 STEP_BUDGET = 3 * 10**8  # of a run that is given no episodes: some ten seconds on one core
 
 
@@ -54,7 +55,7 @@ class AdaptiveSetup(Setup):
 
     Attributes:
         sizes: A round is worth its pass over the tables. Each takes news of a reward about one step
-            back, so a deep task gets more of them.
+            back, so a deep task gets more and smaller ones.
         most_direct: Exploring starts are played `direct`ly, if there are no more than these.
     """
 
@@ -84,7 +85,7 @@ class AdaptiveSetup(Setup):
         """A cap grows with the episodes per pair, so that early loops do not swamp the averages."""
         if not self._cap_grows:
             return self.limit
-        wanted = max(4 * self.depth, episodes // self.pairs)
+        wanted = max(FIRST_CAP, 4 * self.depth, episodes // self.pairs)
         steps = min(1 << wanted.bit_length() - 1, self.limit.steps or wanted)
         return dataclasses.replace(self.limit, steps=steps)
 
