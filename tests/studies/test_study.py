@@ -31,7 +31,9 @@ def test_prediction_is_measured_against_the_policys_exact_values():
     options = {"behavior": "uniform", "weighting": "ordinary", "exploring_starts": True}
     policy, size = [int(s[0] < 20) for s in BLACKJACK.states], {"episodes": 20_000, "gamma": 0.9}
     method, truth = mc.Prediction(policy, **options), mc.solve(BLACKJACK, policy, gamma=0.9)
-    data = mc.study(BLACKJACK, method, runs=200, checkpoints=[20_000], states=BLACKJACK.states, **size).data.squeeze()
+    data = mc.study(
+        BLACKJACK, method, runs=200, checkpoints=[20_000], states=BLACKJACK.states, **size
+    ).data.squeeze()
     run = data.isel(run=2)
     for name, error in {"q": run.q.values - truth.q, "v": run.v.values - truth.v}.items():
         assert run[f"{name}_rmse"] == pytest.approx(np.sqrt(np.mean(error**2)))

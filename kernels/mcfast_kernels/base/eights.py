@@ -93,7 +93,9 @@ def _permuted(_: Any, vector: Any, first: Any, order: Any) -> Any:
         words = builder.bitcast(_shuffled(builder, args[0], args[0], places), halves)
         kind = ir.FunctionType(halves, [halves, halves])
         permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permd")
-        return builder.bitcast(builder.call(permute, [words, args[2]]), context.get_value_type(four))
+        return builder.bitcast(
+            builder.call(permute, [words, args[2]]), context.get_value_type(four)
+        )
 
     return four(vector, first, order), codegen
 
