@@ -192,6 +192,8 @@ def rank_after(engine: Engine, step: Step) -> bool:
 @routine
 def rank_unranked(engine: Engine, start: Any, stop: Any) -> None:
     """For the steps from `start` to `stop`. A branch at each would often be mispredicted."""
+    if len(engine.agent.greedy) == 0:  # it only predicts
+        return
     for block in range(start, stop, u64(32)):
         clear = as_bits(load(engine.queue.clearances, block, 32) > 0)
         flags = ~clear & (u64(1) << min(stop - block, u64(32))) - u64(1)

@@ -111,13 +111,23 @@ def _mark(stale: Stale, run: Any, state: Any, row: Any) -> None:
 
 
 @inline
+def _estimate(agent: Agent, entry: Any) -> float:
+    """Its Q, or -inf if that is no estimate."""
+    known = has_estimate(agent.values, agent.averages, entry)
+    return agent.values.value[entry] + _UNLESS_KNOWN[u64(known)]
+
+
+@inline
 def _best_estimate(agent: Agent, row: Any, width: Any) -> Any:
     """Of equal actions, random ties keep the one that is reported, so that the report is steady."""
     action = best = u64(agent.greedy[row] * (agent.ties == RANDOM_TIE))
+    if width == 2:
+        one, other = _estimate(agent, row * width), _estimate(agent, row * width + u64(1))
+        if_tied = best | u64((agent.ties == LAST_TIE) & (other > -math.inf))
+        return select(one == other, if_tied, u64(other > one))
     top = -math.inf
     for _ in range(width):
-        known = has_estimate(agent.values, agent.averages, row * width + action)
-        value = agent.values.value[row * width + action] + _UNLESS_KNOWN[u64(known)]
+        value = _estimate(agent, row * width + action)
         leads = (value >= top) & (value > -math.inf) if agent.ties == LAST_TIE else value > top
         best, top = select(leads, action, best), max(top, value)
         action = select(action + u64(1) == width, u64(0), action + u64(1))
@@ -162,12 +172,17 @@ def _rank(agent: Agent, run: Any, state: Any, row: Any, episodes: int, width: An
     return _set_target(agent, run, state, row, best, top == second, width)
 
 
+@routine
+def _rank_any_width(agent: Agent, run: Any, state: Any, row: Any, episodes: int) -> bool:
+    return _rank(agent, run, state, row, episodes, n_actions(agent))
+
+
 @inline
 def rank(agent: Agent, run: Any, state: Any, row: Any, episodes: int) -> bool:
     """Find a row's greedy action after this many episodes. True if the target may have changed."""
     if n_actions(agent) == 2:  # a constant unrolls the loops
         return _rank(agent, run, state, row, episodes, u64(2))
-    return _rank(agent, run, state, row, episodes, n_actions(agent))
+    return _rank_any_width(agent, run, state, row, episodes)
 
 
 @routine
