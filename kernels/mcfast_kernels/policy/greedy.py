@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcfast_kernels.base.counter_rng import as_uniform
-from mcfast_kernels.base.eights import EIGHT, counting_from
+from mcfast_kernels.base.eights import EIGHT
 from mcfast_kernels.base.jit import Array, inline, kernel, routine, u64
 from mcfast_kernels.base.rng import Random, word
-from mcfast_kernels.base.simd import element, load, select
+from mcfast_kernels.base.simd import any_of, element, first_of, load, select
 
 RANDOM_TIE, FIRST_TIE, LAST_TIE = range(3)
 MIXED, EVEN = -1, -2  # in place of an action; in an EVEN row all are equally likely
@@ -23,25 +23,30 @@ class Policy(NamedTuple):
     mixed: Array  # float64 (rows, n_actions): the probabilities of MIXED rows
 
 
+@inline
+def _take_in(top: Any, second: Any, score: Any) -> Any:
+    """The best two of the three, for numbers or for vectors."""
+    beaten = select(score < top, score, top)
+    return select(score > top, score, top), select(beaten > second, beaten, second)
+
+
 @routine
 def _top_two_of_many(scores: Array, first: Any, count: Any) -> tuple[Any, float, float]:
     """`top_two` for each of eight columns at once, and then among the columns."""
-    tops = load(scores, first, 8)
-    seconds, bests = select(tops > math.inf, tops, -math.inf), counting_from(u64(0))
-    for fresh in range(EIGHT, count, EIGHT):
-        start = min(fresh, count - EIGHT)  # the last eight overlap those before
-        actions = counting_from(start)
-        some = select(actions < fresh, -math.inf, load(scores, first + start, 8))
-        leads = some > tops
-        beaten = select(leads, tops, some)
-        tops, bests = select(leads, some, tops), select(leads, actions, bests)
-        seconds = select(beaten > seconds, beaten, seconds)
-    best, top, second = count, -math.inf, -math.inf
+    tops, whole = load(scores, first, 8), count - count % EIGHT
+    seconds = select(tops > math.inf, tops, -math.inf)
+    for start in range(EIGHT, whole, EIGHT):
+        tops, seconds = _take_in(tops, seconds, load(scores, first + start, 8))
+    top, second = -math.inf, -math.inf
     for column in range(8):
-        score, action = element(tops, column), element(bests, column)
-        best = select((score > top) | (score == top) & (action < best), action, best)
-        top, second = max(top, score), max(second, min(top, score), element(seconds, column))
-    return best, top, second
+        top, second = _take_in(top, max(second, element(seconds, column)), element(tops, column))
+    for action in range(whole, count):
+        top, second = _take_in(top, second, scores[first + action])
+    start = u64(0)
+    while start < count - EIGHT and not any_of(load(scores, first + start, 8) == top):
+        start += EIGHT
+    start = min(start, count - EIGHT)
+    return start + u64(first_of(load(scores, first + start, 8) == top) % 8), top, second
 
 
 @inline
@@ -56,7 +61,7 @@ def top_two(scores: Array, first: Any, count: Any) -> tuple[Any, float, float]:
     for action in range(u64(1), count):
         score = scores[first + action]
         best = select(score > top, action, best)
-        top, second = max(top, score), max(second, min(top, score))
+        top, second = _take_in(top, second, score)
     return best, top, second
 
 

@@ -51,6 +51,8 @@ def choose_by_rule(context: Any, lanes: Any, n_actions: Any) -> None:
     rule = read_context(context)
     if n_actions == u64(2):  # a constant unrolls the loops over actions
         choose_each(rule, lanes, u64(2))
+    elif n_actions == u64(4):
+        choose_each(rule, lanes, u64(4))
     else:
         choose_each(rule, lanes, n_actions)
 

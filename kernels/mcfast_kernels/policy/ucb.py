@@ -10,7 +10,6 @@ from mcfast_kernels.policy.greedy import (
     LAST_TIE,
     MIXED,
     RANDOM_TIE,
-    WIDE,
     break_ties,
     pick,
     top_two,
@@ -39,7 +38,7 @@ def _urge(logarithmic: bool, count: int) -> float:
 
 @inline
 def _scale(logarithmic: bool, count: int) -> float:
-    return 1 / (math.sqrt(max(count, 1)) if logarithmic else 1.0 + count)
+    return 1 / (math.sqrt(count) if logarithmic else 1.0 + count)
 
 
 @kernel
@@ -62,19 +61,15 @@ def _row_urge(rule: UpperBound, turn: Turn) -> tuple[float, bool]:
 @inline
 def _score(rule: UpperBound, entry: Any, urge: float, tabulated: bool) -> float:
     count = rule.tables.n[entry]
-    scale = rule.scales[u64(count)] if tabulated else _scale(rule.logarithmic, count)
-    return rule.tables.q[entry] + urge * scale + _UNTRIED * ((count == 0) & rule.logarithmic)
+    bonus = urge * (rule.scales[u64(count)] if tabulated else _scale(rule.logarithmic, count))
+    return rule.tables.q[entry] + select(bonus < _UNTRIED, bonus, _UNTRIED)  # also for 0 · inf
 
 
 @inline
 def _write_scores(rule: UpperBound, turn: Turn) -> None:
     first, (urge, tabulated) = turn.row * turn.n_actions, _row_urge(rule, turn)
-    if tabulated and turn.n_actions < WIDE:
-        for action in range(turn.n_actions):
-            rule.scores[action] = _score(rule, first + action, urge, True)
-    else:  # roots and divisions vectorise, and look-ups do not
-        for action in range(turn.n_actions):
-            rule.scores[action] = _score(rule, first + action, urge, False)
+    for action in range(turn.n_actions):
+        rule.scores[action] = _score(rule, first + action, urge, tabulated)
 
 
 @choosers.body(UpperBound)
@@ -82,10 +77,8 @@ def _choose(rule: UpperBound, turn: Turn, bits: Any) -> Any:
     tables = rule.tables
     if turn.n_actions == 2:  # with no scratch, and no branch on a tie
         first, (urge, tabulated) = turn.row * u64(2), _row_urge(rule, turn)
-        one, other = (
-            _score(rule, first, urge, tabulated),
-            _score(rule, first + u64(1), urge, tabulated),
-        )
+        one = _score(rule, first, urge, tabulated)
+        other = _score(rule, first + u64(1), urge, tabulated)
         if_tied = bits >> u64(63) if tables.ties == RANDOM_TIE else u64(tables.ties == LAST_TIE)
         return select(one == other, if_tied, u64(other > one))
     _write_scores(rule, turn)
