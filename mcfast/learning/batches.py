@@ -14,8 +14,8 @@ from mcfast.sampling.job import Job
 from mcfast.sampling.tables import PairSums
 from mcfast.support.checks import Array
 from mcfast.support.seeds import KEY_WORDS, Streams
-from mcfast_kernels.base.callback import Callback
-from mcfast_kernels.base.jit import Repeated, is_outside_kernels, uncached_copy
+from mcfast_kernels.base.callback import Bound, Callback
+from mcfast_kernels.base.jit import is_outside_kernels
 from mcfast_kernels.learn import batches
 from mcfast_kernels.learn.engine import Engine
 from mcfast_kernels.play.batch import BATCH_TOTALS, Batch
@@ -57,18 +57,26 @@ class Batches:
     """
 
     def __init__(self, engine: Engine, rule: Any, job: Job, in_kernel: bool = True) -> None:
-        self._engine, self._rule, self._job, self._batch = engine, rule, job, _new_batch(job)
-        self._slice_steps = slice_steps(job)
+        self._clocks, self._job, self._batch = engine.agent.clocks, job, _new_batch(job)
         self._player = batch_player(job, self._batch) if in_kernel else None
-        outside = is_outside_kernels(type(rule))
-        self._advance = Repeated(uncached_copy(batches.advance) if outside else batches.advance)
+        learner = batches.BatchLearner(
+            rule=rule,
+            agent=engine.agent,
+            settings=engine.settings,
+            lanes=engine.queue.lanes,
+            batch=self._batch,
+            player=self._player.callback if self._player else Callback(),
+            slice_steps=slice_steps(job),
+        )
+        examples = np.empty(0, np.int64), True, 0
+        self._advance = Bound(batches.advance, learner, examples, is_outside_kernels(type(rule)))
 
     def advance(self, goals: Array, whole: bool, pace: Pace, play: Play) -> bool:
         """As `RunGroup.advance`, with a goal for each run. `play` does what the kernel cannot."""
-        clocks, totals, pausing = self._engine.agent.clocks, self._batch.totals[0], False
+        clocks, totals, pausing = self._clocks, self._batch.totals[0], False
         reported = int(clocks["episodes"].sum())
         while True:
-            outcome = self._call_kernel(goals, whole, 0 if pausing else CALL_STEPS)
+            outcome = self._advance(goals, whole, 0 if pausing else CALL_STEPS)
             played = int(clocks["episodes"].sum())
             if played > reported:
                 pace.report(played - reported)
@@ -87,21 +95,6 @@ class Batches:
             return dataclasses.replace(self._job, env=env, policy=acting)
         policy = target.reshape(acting.shape)
         return dataclasses.replace(self._job, env=env, policy=policy, behavior=acting)
-
-    def _call_kernel(self, goals: Array, whole: bool, budget: int) -> int:
-        engine = self._engine
-        return self._advance(
-            self._rule,
-            engine.agent,
-            engine.settings,
-            engine.queue.lanes,
-            self._batch,
-            self._player.callback if self._player else Callback(),
-            goals,
-            self._slice_steps,
-            whole,
-            budget,
-        )
 
     def _have_played(self, pace: Pace, play: Play) -> None:
         batch, totals = self._batch, self._batch.totals[0]

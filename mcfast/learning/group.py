@@ -18,7 +18,6 @@ from mcfast_kernels.learn.measure import latest_left
 GROUP_BYTES = 2**23  # of a group's tables
 BYTES_PER_PAIR = 48
 LARGEST_GROUP = 1024
-SLICE_STEPS = 2**27  # between chances to pause: from a tenth of a second to a few seconds
 
 # All that a group needs to go on, by name. Each array has a first axis for the runs.
 Snapshot = dict[str, Array]
@@ -84,15 +83,6 @@ def with_spare_row(table: Array, fill: float = 0) -> Array:
     padded = np.empty((len(table) + 1, *table.shape[1:]), table.dtype)
     padded[:-1], padded[-1] = table, fill
     return padded
-
-
-def slice_size(env: Task, episodes: int, steps: int) -> int:
-    """The most episodes that a sampler plays at once, for a run that has come this far.
-
-    Until some are seen, they count as long. A large table is worth more, for what it costs to add.
-    """
-    most = max(SLICE_STEPS, 256 * env.legal.size)
-    return 1 + most * (episodes + 1) // (max(steps, episodes) + 1024)
 
 
 class RunGroup(abc.ABC):

@@ -15,9 +15,10 @@ import numpy as np
 from mcfast.envs.task import Task
 from mcfast.support.checks import Array
 from mcfast.support.functions import UserFunction
-from mcfast_kernels.base.callback import Bound, read_context
+from mcfast_kernels.base.callback import Bound
 from mcfast_kernels.base.counter_rng import Counter
 from mcfast_kernels.base.jit import ByType, inline, kernel, u64
+from mcfast_kernels.base.reference import read_context
 from mcfast_kernels.base.simd import rarely
 from mcfast_kernels.policy.lanes import LANES, Turn
 from mcfast_kernels.policy.rules import ShownTables, choose_by_rule, choosers

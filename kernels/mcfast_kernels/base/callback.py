@@ -7,14 +7,13 @@ costs only the small loop around it. The callee's first argument refers to its c
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
+from numba import typeof, types
 from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mcfast_kernels.base.jit import kernel, types_of, uncached_copy
+from mcfast_kernels.base.jit import kernel, uncached_copy
 from mcfast_kernels.base.reference import Reference, load_whole
-from mcfast_kernels.base.reference import read_context as read_context
 
 CONTEXT_WORDS = 512
 
@@ -75,10 +74,10 @@ class Bound:
     def __init__(self, callee: Any, context: Any, examples: Any, users_code: bool = False) -> None:
         self.context, self._memory = context, np.empty(CONTEXT_WORDS, np.uint64)
         address = self._memory.ctypes.data
-        kinds = callee, compute_fingerprint((context, *examples))
-        if kinds not in _compiled:  # for a large tuple, Numba's own look-up is slow
-            _compiled[kinds] = _compile(callee, types_of(context, *examples), users_code)
-        write, self._entry_point, code = _compiled[kinds]
+        key = callee, compute_fingerprint((context, *examples))
+        if key not in _compiled:  # for a large tuple, Numba's own look-up is slow
+            _compiled[key] = _compile(callee, tuple(map(typeof, (context, *examples))), users_code)
+        write, self._entry_point, code = _compiled[key]
         write(address, context)
         self.callback = Callback(code, address)
 

@@ -19,7 +19,6 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import platformdirs
-from numba._dispatcher import compute_fingerprint
 from numba.core import caching, compiler, config, serialize
 from numba.core.runtime import rtsys
 from numpy.typing import NDArray
@@ -97,37 +96,6 @@ def uncached_copy(cached: Any) -> Any:
 def is_outside_kernels(kind: type) -> bool:
     """Whether the cache would miss an edit to this class's bodies."""
     return not kind.__module__.startswith("mcfast_kernels.")
-
-
-_type_lists: dict[bytes, tuple[Any, ...]] = {}
-
-
-def types_of(*values: Any) -> tuple[Any, ...]:
-    """Numba's types for these, remembered by the fingerprint that its own dispatch goes by."""
-    key = compute_fingerprint(values)
-    if key not in _type_lists:
-        _type_lists[key] = tuple(map(numba.typeof, values))
-    return _type_lists[key]
-
-
-class Repeated:
-    """A kernel that is called again and again with arguments of the very same types.
-
-    It skips Numba's look at them, which for large named tuples takes longer than a short call.
-    """
-
-    def __init__(self, dispatcher: Any) -> None:
-        self._dispatcher = dispatcher
-        self._entry_point: Any = None
-
-    def __call__(self, *arguments: Any) -> Any:
-        if self._entry_point is None:
-            signature = types_of(*arguments)
-            compiled = self._dispatcher.overloads.get(signature)
-            self._entry_point = (
-                compiled.entry_point if compiled else self._dispatcher.compile(signature)
-            )
-        return self._entry_point(*arguments)
 
 
 def inline(function: F) -> F:

@@ -1,6 +1,6 @@
 """Learning in batches, for a group of runs: freeze a run's policy, have it played, and absorb."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcfast_kernels.base.callback import Callback, call
 from mcfast_kernels.base.counter_rng import STRIDE, word_at
@@ -19,6 +19,18 @@ FINISHED, OUT_OF_BUDGET, NEEDS_SAMPLER = range(3)
 STEPS_PER_PAIR = 64  # the most that setting up a batch may cost
 
 
+class BatchLearner(NamedTuple):
+    """The context of `advance`."""
+
+    rule: Any  # by which the runs act
+    agent: Agent
+    settings: Settings
+    lanes: Array
+    batch: Batch
+    player: Callback  # plays `batch` if it can
+    slice_steps: float  # the most that a batch is expected to take
+
+
 @inline
 def slice_size(slice_steps: float, episodes: int, steps: int) -> int:
     """The episodes in so many steps, for a run that has come this far; at first they count long."""
@@ -29,26 +41,23 @@ def slice_size(slice_steps: float, episodes: int, steps: int) -> int:
 def _next_batch(clock: Any, goal: int, slice_steps: float, whole: bool) -> int:
     """How many episodes it has. If it must be `whole`, it is not cut short at the goal."""
     due = min(clock.improve_at, clock.refresh_at) - clock.episodes
-    size, left = (
-        min(due, slice_size(slice_steps, clock.episodes, clock.steps)),
-        goal - clock.episodes,
-    )
+    size = min(due, slice_size(slice_steps, clock.episodes, clock.steps))
+    left = goal - clock.episodes
     return 0 if whole and size > left else max(min(size, left), 0)
 
 
 @routine
-def _freeze(
-    rule: Any, agent: Agent, settings: Settings, lanes: Array, run: Any, batch: Batch
-) -> None:
+def _freeze(learner: BatchLearner, run: Any) -> None:
     """Write the probabilities with which the run's next batch acts, and those of its target."""
-    seat(agent, lanes[0], u64(0), run)
-    lanes[0].exploration[0] = scheduled(settings.exploration, agent.clocks[run].frozen_at)
+    agent, lanes, batch = learner.agent, learner.lanes[0], learner.batch
+    seat(agent, lanes, u64(0), run)
+    lanes.exploration[0] = scheduled(learner.settings.exploration, agent.clocks[run].frozen_at)
     width = n_actions(agent)
     for state in range(n_rows(agent) - u64(1)):
-        turn, first = turn_of(lanes[0], u64(0), state, width), state * width
+        turn, first = turn_of(lanes, u64(0), state, width), state * width
         acts = agent.legal.counts[state] > 0
         if acts and (len(agent.improved) == 0 or agent.improved[turn.row]):
-            write_chances(rule, turn, batch.acting[first : first + width])
+            write_chances(learner.rule, turn, batch.acting[first : first + width])
         else:
             for action in range(width):
                 batch.acting[first + action] = acts * chance(agent.acting, turn.acting_row, action)
@@ -96,42 +105,33 @@ def _absorb(agent: Agent, settings: Settings, batch: Batch) -> None:
 
 
 @kernel
-def advance(
-    rule: Any,
-    agent: Agent,
-    settings: Settings,
-    lanes: Array,
-    batch: Batch,
-    player: Callback,
-    goals: Array,
-    slice_steps: float,
-    whole: bool,
-    budget: int,
-) -> int:
+def advance(learner: BatchLearner, goals: Array, whole: bool, budget: int) -> int:
     """Take each run to its goal in episodes, or stop after about `budget` steps.
 
-    The `player` plays `batch` if it can. If not, or if there is none, this returns NEEDS_SAMPLER,
-    and the next call takes the batch's sums if it has been played by then. An agent with no
-    `greedy` policy only predicts, and acts as `batch` says already.
+    If no player plays a batch, this returns NEEDS_SAMPLER, and the next call takes the batch's sums
+    if it has been played by then. An agent with no `greedy` policy only predicts, and acts as the
+    batch says already.
     """
+    agent, batch = learner.agent, learner.batch
     totals, run = batch.totals[0], 0
     while run < len(goals):
         if totals.played:
-            _absorb(agent, settings, batch)
+            _absorb(agent, learner.settings, batch)
         clock = agent.clocks[run]
-        totals.run, totals.episodes = run, _next_batch(clock, goals[run], slice_steps, whole)
+        totals.run = run
+        totals.episodes = _next_batch(clock, goals[run], learner.slice_steps, whole)
         if totals.episodes == 0:
             run += 1
             continue
         if budget <= 0:
             return OUT_OF_BUDGET
         if len(agent.greedy):
-            _freeze(rule, agent, settings, lanes, u64(run), batch)
+            _freeze(learner, u64(run))
         for i in range(len(batch.key)):
             batch.key[i] = word_at(clock.key + u64(i) * STRIDE)
         totals.streams = clock.streams
-        if player.code:
-            call(player, ())
+        if learner.player.code:
+            call(learner.player, ())
         if not totals.played:
             return NEEDS_SAMPLER
         budget -= totals.episodes + totals.steps + STEPS_PER_PAIR * len(batch.acting)

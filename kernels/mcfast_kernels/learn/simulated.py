@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcfast_kernels.base.callback import read_context
 from mcfast_kernels.base.counter_rng import restart, word_at
 from mcfast_kernels.base.jit import Array, inline, kernel, routine, u64
+from mcfast_kernels.base.reference import read_context
 from mcfast_kernels.base.rng import Random, word
 from mcfast_kernels.base.simd import rarely
 from mcfast_kernels.learn.engine import GOES_ON, OPENING, Engine, choose_one_by_one, write_step

@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 from mcfast_kernels.base.alias import AliasRows
-from mcfast_kernels.base.callback import read_context
 from mcfast_kernels.base.jit import Array, inline, kernel, u64
 from mcfast_kernels.base.model import Model
+from mcfast_kernels.base.reference import read_context
 from mcfast_kernels.base.rng import Random, seed
 from mcfast_kernels.play.batch import Batch
 from mcfast_kernels.play.histogram import (

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from mcfast_kernels.base.callback import read_context
 from mcfast_kernels.base.counter_rng import as_uniform, word_at
 from mcfast_kernels.base.eights import EIGHT, LOW_HALF, gather
 from mcfast_kernels.base.jit import Array, ByType, inline, kernel, u64
+from mcfast_kernels.base.reference import read_context
 from mcfast_kernels.base.simd import any_of, load, rarely, select, store
 from mcfast_kernels.policy.agent import Legal
 from mcfast_kernels.policy.greedy import EVEN, MIXED, Policy, chance, pick
