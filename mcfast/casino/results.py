@@ -21,7 +21,7 @@ from mcfast.casino.notation import DEALER, Line
 from mcfast.casino.table import Casino
 from mcfast.envs.policies import policy_table
 from mcfast.learning.adaptive import later_visits_mislead
-from mcfast.learning.appraisal import Afterwards, predictor_after
+from mcfast.learning.appraisal import Afterwards, appraisal_size, predictor_after
 from mcfast.learning.pooling import variants
 from mcfast.learning.run import Learning, Run, run_class
 from mcfast.plots import Painter, painter
@@ -287,8 +287,10 @@ class CasinoRun(Run):
 
 def _rounds_after(env: Casino, episodes: int) -> dict[str, int]:
     """Those of a run's `estimate`, and of its `trial` if there is a count."""
-    shares = {"estimate": 4} if env.count is None else {"estimate": 4, "trial": 2}
-    return {name: max(episodes // share, LEAST_ROUNDS_AFTER) for name, share in shares.items()}
+    rounds = {"estimate": appraisal_size(episodes)}
+    if env.count is not None:
+        rounds["trial"] = episodes // 2
+    return {name: max(size, LEAST_ROUNDS_AFTER) for name, size in rounds.items()}
 
 
 def _measure(
