@@ -38,9 +38,10 @@ def soften(env: Task, table: Array, epsilon: float) -> Array:
 
 def boltzmann(q: Array, temperature: float) -> Array:
     """π(a|s) ∝ exp(Q(s,a) / τ) along the last axis. It is NaN in a state whose Q are all -inf."""
+    by_action = np.moveaxis(q, -1, 0).copy()  # NumPy is slow along a short last axis
     with np.errstate(invalid="ignore", over="ignore"):
-        odds = np.exp((q - q.max(axis=-1, keepdims=True)) / temperature)
-        return odds / odds.sum(axis=-1, keepdims=True)
+        odds = np.exp((by_action - by_action.max(axis=0)) / temperature)
+        return np.ascontiguousarray(np.moveaxis(odds / odds.sum(axis=0), 0, -1))
 
 
 def policy_table(env: Task, policy: Any, name: str = "policy") -> Array:

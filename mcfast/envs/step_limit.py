@@ -7,7 +7,7 @@ from mcfast.envs.task import Task
 
 LOOP_CAP = 10_000  # a learner's policy may loop, and is given up on after this many steps
 MAX_CAP = 10**7  # an episode cannot be interrupted, and this many steps take a moment
-_ROUNDING = 2.0**-53
+ROUNDING = 2.0**-53
 
 
 def discount_horizon(gamma: float, share: float) -> int:
@@ -45,7 +45,7 @@ class StepLimit:
     @classmethod
     def by_discount(cls, env: Task, gamma: float) -> "StepLimit":
         """The H at which γ^H is lost in rounding; or more, to leave time to reach every state."""
-        steps = discount_horizon(gamma, _ROUNDING)
+        steps = discount_horizon(gamma, ROUNDING)
         if 2 * steps > MAX_CAP:
             raise ValueError(
                 f"episodes of {env.name} may never end, and with gamma={gamma} each would take "
@@ -57,7 +57,7 @@ class StepLimit:
     def for_learning(cls, env: Task, gamma: float, cap: int | None) -> "StepLimit":
         """The task's limit or the method's `cap`, whichever comes first. One is always set."""
         if cap is None and env.max_steps is None and env.can_loop:
-            sooner = gamma**LOOP_CAP < _ROUNDING or env.has_traps
+            sooner = gamma**LOOP_CAP < ROUNDING or env.has_traps
             if gamma < 1 and sooner and not env.forks:
                 return cls.by_discount(env, gamma)
             return cls(LOOP_CAP, "cap")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mcfast.envs.policies import policy_table
-from mcfast.envs.step_limit import StepLimit
+from mcfast.envs.step_limit import ROUNDING, StepLimit, discount_horizon
 from mcfast.envs.tabular import TabularMDP, tabular_task
 from mcfast.envs.task import Task
 from mcfast.exact import horizon
@@ -23,7 +23,7 @@ from mcfast.exact.values import (
 from mcfast.support.arrays import aligned
 from mcfast.support.checks import Array
 from mcfast_kernels.exact import bellman
-from mcfast_kernels.exact.policies import evaluate_backward, evaluate_by_elimination
+from mcfast_kernels.exact.policies import evaluate_by_elimination, evaluate_by_sweeps
 
 QUICK_TO_SOLVE = 200_000  # outcomes; larger tasks are compared with the optimum only on request
 
@@ -75,23 +75,41 @@ class Judge:
 
         Rows may have a spare entry at their end.
         """
-        env, count = self.env, len(policies)
-        if not isinstance(env, TabularMDP) or self._limit or not self._fits_a_kernel:
+        env = self.env
+        if isinstance(env, TabularMDP) and self._sweeps:
+            kernel = self._by_sweeps
+        elif isinstance(env, TabularMDP) and self._can_eliminate:
+            kernel = self._by_elimination
+        else:
             distinct = {actions.tobytes(): actions[: env.n_states] for actions in policies}
             scores = {key: self.mean_return(actions) for key, actions in distinct.items()}
             return np.array([scores[actions.tobytes()] for actions in policies])
-        model, n, start = env.model, env.n_states, self._start.chances
-        actions, means = np.ascontiguousarray(policies), np.empty(count + 7)
-        if env.graph.acyclic:
-            v = aligned(8 * (n + 1))
-            evaluate_backward(
-                model, self._order, self.gamma, self._rewards, start, actions, v, means
-            )
-        else:
-            slot, table, work = np.arange(n + 1), np.empty(env.legal.shape), elimination_rows(n)
-            v = np.zeros(n + 1)
-            evaluate_by_elimination(model, slot, self.gamma, start, actions, table, work, v, means)
-        return means[:count] + self._start.instant
+        return kernel(np.ascontiguousarray(policies)) + self._start.instant
+
+    def _by_sweeps(self, actions: Array) -> Array:
+        size, means = 8 * (self.env.n_states + 1), np.empty(len(actions) + 7)
+        v = aligned(size)
+        evaluate_by_sweeps(
+            self.env.model,
+            self._order,
+            self.gamma,
+            self._rewards,
+            self._start.chances,
+            actions,
+            self._sweeps,
+            aligned(size, np.uint64),
+            v,
+            aligned(size) if self._limit else v,
+            means,
+        )
+        return means[: len(actions)]
+
+    def _by_elimination(self, actions: Array) -> Array:
+        env, n, means = self.env, self.env.n_states, np.empty(len(actions))
+        slot, table, work = np.arange(n + 1), np.empty(env.legal.shape), elimination_rows(n)
+        start, v = self._start.chances, np.zeros(n + 1)
+        evaluate_by_elimination(env.model, slot, self.gamma, start, actions, table, work, v, means)
+        return means
 
     @functools.cached_property
     def _rewards(self) -> Array:
@@ -99,8 +117,22 @@ class Judge:
         return sum_by_pair(self.env, model.probability * model.reward).ravel()
 
     @property
-    def _fits_a_kernel(self) -> bool:
-        return self.env.graph.acyclic or (self.env.n_states <= DENSE_STATES and self.gamma > 0)
+    def _can_eliminate(self) -> bool:
+        return self.env.n_states <= DENSE_STATES and not self._limit
+
+    @functools.cached_property
+    def _sweeps(self) -> int:
+        """How many give any policy's values; or 0, if another way is quicker."""
+        env, model = self.env, self.env.model
+        if not self._limit and (env.graph.acyclic or self.gamma == 0):
+            return 1
+        going_on = sum_by_pair(env, model.probability * (model.next < env.n_states)).max()
+        shrinks_by = self.gamma * min(going_on, 1)  # the error, at each sweep
+        if not self._limit and shrinks_by == 1:
+            return 0
+        sweeps = self._limit or discount_horizon(shrinks_by, ROUNDING)
+        most = env.n_states**3 // 3 if self._can_eliminate else horizon.CALL_BACKUPS
+        return sweeps if sweeps * len(model.next) <= most else 0
 
     def regrets(self, policies: Array) -> Array:
         """The optimal mean return less each of `mean_returns`. Rounding is no regret."""

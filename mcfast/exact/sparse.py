@@ -105,6 +105,7 @@ class MarkovChain:
         """The error of a solution, beyond rounding relative to each of its values."""
         return 0.0 if self.direct else 1e-14 * float(np.abs(v[np.isfinite(v)]).max(initial=0))
 
+    @functools.cached_property
     def too_long(self) -> Array:
         """The states whose episodes last so long that their values cannot be trusted."""
         if self._leaving.min() > 1 / LONGEST_EPISODE:

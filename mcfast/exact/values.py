@@ -46,7 +46,7 @@ class Evaluator:
             factorise, self._chain = self._chain is not None and self._chain.factorised, None
             v[states], self._chain = sparse.values(env, table, self.gamma, slot, n, factorise)
             self._states, self.noise = states, self._chain.noise(v)
-            if n > RESCUE_STATES or not self._chain.too_long().any():
+            if n > RESCUE_STATES or not self._chain.too_long.any():
                 return v
         self._chain, self.noise = None, 0.0
         bellman.eliminate(env.model, states, slot, self.gamma, table, elimination_rows(n), v)
@@ -55,7 +55,7 @@ class Evaluator:
     def vetted(self, v: Array) -> Array:
         """The last values, with NaN where episodes are too long for floating point."""
         if self._chain is not None:
-            v[self._states[self._chain.too_long() & np.isfinite(v[self._states])]] = np.nan
+            v[self._states[self._chain.too_long & np.isfinite(v[self._states])]] = np.nan
         return v
 
 

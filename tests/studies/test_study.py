@@ -243,16 +243,28 @@ def test_a_users_metric_gets_each_runs_tables():
     )
 
 
+@pytest.mark.parametrize("gamma", [1, 0.9, 0])
 @pytest.mark.parametrize(
     "env",
-    [BLACKJACK, mc.RandomMDP(12), mc.RandomMDP(12, max_steps=4), mc.WindyCliff(3, 4)],
+    [
+        BLACKJACK,
+        mc.RandomMDP(12),
+        mc.RandomMDP(12, max_steps=4),
+        mc.RandomMDP(300, 3),
+        mc.RandomMDP(300, 3, max_steps=5),
+        mc.RandomMDP(700, 2, end=1e-4),
+        mc.WindyCliff(3, 4),
+    ],
     ids=repr,
 )
-def test_regret_is_that_of_each_policy_alone(env):
-    judge = mc.exact.Judge(env, 1.0)
+def test_regret_is_that_of_each_policy_alone(env, gamma):
+    judge, size = mc.exact.Judge(env, gamma), {"episodes": 200, "gamma": gamma, "seed": 0}
     metrics = {"alone": lambda q, n, policy: judge.optimal.mean_return - judge.mean_return(policy)}
-    data = mc.study(env, mc.EpsilonGreedy(0.5), runs=9, episodes=200, metrics=metrics).data
+    method = mc.EpsilonGreedy(0.5, max_steps=50)
+    data = mc.study(env, method, runs=9, metrics=metrics, **size).data
     np.testing.assert_allclose(data.regret, data.alone, atol=1e-10)
+    first = mc.study(env, method, runs=1, **size).data
+    np.testing.assert_array_equal(first.regret[0, 0], data.regret[0, 0])
 
 
 def test_a_run_that_passes_through_the_optimum_has_not_settled():

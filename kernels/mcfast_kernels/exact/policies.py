@@ -21,33 +21,55 @@ def _later(model: Model, pair: Any, v: Array) -> Any:
     return later
 
 
+@inline
+def _sweep(
+    model: Model, order: Array, gamma: float, rewards: Array, taken: Array, v: Array, new: Array
+) -> bool:
+    """new(s) ← r(s, π(s)) + γ Σ p v(s′), for eight policies. Returns whether it differs from v."""
+    changed = False
+    for state in order:
+        own, value = load(taken, 8 * state, 8), load(v, 8 * model.n_states, 8)
+        for action in range(model.n_actions):
+            if any_of(own == action):
+                pair = u64(state * model.n_actions + action)
+                value = select(own == action, _later(model, pair, v) * gamma + rewards[pair], value)
+        changed |= any_of(value != load(v, 8 * state, 8))
+        store(new, 8 * state, value)
+    return changed
+
+
 @kernel
-def evaluate_backward(
+def evaluate_by_sweeps(
     model: Model,
     order: Array,
     gamma: float,
     rewards: Array,
     start: Array,
     actions: Array,
+    sweeps: int,
+    taken: Array,
     v: Array,
+    new: Array,
     means: Array,
 ) -> None:
-    """For a task without cycles, with these mean `rewards` by pair, eight policies at a time.
+    """Back up values from 0, with these mean `rewards` by pair, for eight policies at a time.
 
-    `v` is scratch: eight zeros for each state and the end. `means` has room for whole vectors.
+    `taken` (uint64), `v` and `new` are scratch: eight zeros for each state and the end. Pass `v`
+    as `new` too for sweeps in place. `means` has room for whole vectors.
     """
     for policy in range(u64(0), u64(len(actions)), EIGHT):
         policies, mean = counting_from(policy), load(v, 8 * model.n_states, 8)
         first = select(policies < len(actions), policies, 0) * actions.shape[1]
         for state in order:
-            taken, value = gather(actions, first + state), load(v, 8 * model.n_states, 8)
-            for action in range(model.n_actions):
-                if any_of(taken == action):
-                    pair = u64(state * model.n_actions + action)
-                    q = _later(model, pair, v) * gamma + rewards[pair]
-                    value = select(taken == action, q, value)
-            store(v, 8 * state, value)
-            mean = mean + value * start[state]
+            store(taken, 8 * state, gather(actions, first + state))
+            store(v, 8 * state, mean)
+        for _ in range(sweeps):
+            changed = _sweep(model, order, gamma, rewards, taken, v, new)
+            v, new = new, v
+            if not changed:
+                break
+        for state in order:
+            mean = mean + load(v, 8 * state, 8) * start[state]
         store(means, policy, mean)
 
 
