@@ -22,7 +22,7 @@ from mcfast.support.schedules import Decay, step_schedule
 from mcfast.support.seeds import RunSeeds, Streams
 from mcfast_kernels.base.callback import Bound, Callback
 from mcfast_kernels.learn import rounds, simulated, tabular
-from mcfast_kernels.learn.engine import NEVER, Engine, Played, Queue, Settings, StepSizes, World
+from mcfast_kernels.learn.engine import NEVER, Engine, Queue, RoundSteps, Settings, StepSizes, World
 from mcfast_kernels.learn.monte_carlo import FIRST_VISIT_LANES
 from mcfast_kernels.learn.simulated import SimulatedLane
 from mcfast_kernels.learn.temporal_difference import STEP_BY_STEP
@@ -149,7 +149,7 @@ def new_queue(
     marks, states, pairs = np.empty((3, room), np.uint32)
     return Queue(
         lanes=aligned(1, LANES),
-        played=Played(marks, states, pairs, np.empty(room)),
+        played=RoundSteps(marks, states, pairs, np.empty(room)),
         by_episode=np.empty(shared, np.uint32),
         clearances=np.empty(room),
         pair_seen=np.zeros((env.legal.size + 1) * q_repeats, np.uint64),

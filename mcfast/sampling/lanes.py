@@ -84,7 +84,7 @@ class LaneSampler(TapeSampler):
         rows = self._tables.rows()
         first_rows = rows if self._exploring is None else outcomes_by_pair(self._env)
         words, opened = np.empty((2, packed_alias.ROUNDS * width), np.uint64)
-        return lanes.ScalarStepper(rows, lanes.Openings(self._starts, first_rows), words, opened)
+        return lanes.ScalarStepper(rows, lanes.FirstSteps(self._starts, first_rows), words, opened)
 
     def _play(
         self, stepper: Any, rng: Random, episodes: int, width: int, length: float

@@ -40,7 +40,7 @@ def _own_starts(env: TabularMDP) -> Array:
 
 
 def opening_starts(env: TabularMDP, start: int | None, exploring: Array | None) -> Array:
-    """For the lanes' `Openings`: states, or the rows of `outcomes_by_pair` if starts explore."""
+    """For the lanes' `FirstSteps`: states, or the rows of `outcomes_by_pair` if starts explore."""
     if exploring is not None:
         pairs = np.flatnonzero(exploring > 0)
         return _one_row(exploring.ravel()[pairs], pairs << 32)

@@ -54,7 +54,7 @@ class World(NamedTuple):
     play: Callback  # (depth): `play_whole` or `play_step`, of `tabular` or of `simulated`
 
 
-class Played(NamedTuple):
+class RoundSteps(NamedTuple):
     """A round's steps: all first steps, then all second steps, and so on."""
 
     marks: Array  # uint32: the lane, and flags
@@ -77,7 +77,7 @@ class Queue(NamedTuple):
     """Scratch for a round."""
 
     lanes: Array  # LANES (1)
-    played: Played
+    played: RoundSteps
     by_episode: Array  # uint32: the places of the steps, episode by episode
     clearances: Array  # for each step; see `agent.clearance`
     pair_seen: Array  # uint64: a bit for each lane that has met the pair; empty if repeats count
@@ -125,7 +125,7 @@ def case_of(engine: Engine) -> Case:
 
 
 @inline
-def step_at(played: Played, i: Any) -> Step:
+def step_at(played: RoundSteps, i: Any) -> Step:
     mark = u64(played.marks[i])
     return Step(
         mark, mark & u64(LANE), u64(played.states[i]), u64(played.pairs[i]), played.rewards[i]
@@ -133,7 +133,7 @@ def step_at(played: Played, i: Any) -> Step:
 
 
 @inline
-def write_step(played: Played, i: Any, mark: Any, state: Any, pair: Any, reward: float) -> None:
+def write_step(played: RoundSteps, i: Any, mark: Any, state: Any, pair: Any, reward: float) -> None:
     played.marks[i], played.states[i] = mark, state
     played.pairs[i], played.rewards[i] = pair, reward
 

@@ -14,8 +14,8 @@ from mcfast_kernels.learn.engine import (
     OPENING,
     Case,
     Engine,
-    Played,
     Queue,
+    RoundSteps,
     Step,
     case_of,
     rank_after,
@@ -249,7 +249,7 @@ def _sort_by_episode(queue: Queue, lanes: Any, size: Any) -> None:
 
 
 @inline
-def _next_to_meet(step: Step, played: Played, count: Any) -> Any:
+def _next_to_meet(step: Step, played: RoundSteps, count: Any) -> Any:
     """The first lane after the step's own that was in its state; or else one past all lanes."""
     nearest, after = np.uint32(MAX_LANES), np.uint32(step.lane + u64(1))
     for i in range(count):

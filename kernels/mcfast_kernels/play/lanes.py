@@ -38,7 +38,7 @@ LANE = np.dtype(
 )
 
 
-class Openings(NamedTuple):
+class FirstSteps(NamedTuple):
     """How episodes' first steps are drawn: a start picks one of `rows`, and that an outcome.
 
     One row of them all would be as large as the policy's table, and change with any part of it.
@@ -52,7 +52,7 @@ class ScalarStepper(NamedTuple):
     """Steps any number of lanes through a task of any size."""
 
     rows: AliasRows  # by state; an ending leads to a last one, which is empty
-    openings: Openings
+    openings: FirstSteps
     words: Array  # uint64: ROUNDS for each lane
     opened: Array  # uint64: as many first steps, drawn ahead
 
@@ -78,7 +78,7 @@ _prepare, _advance = ByType(prepare), ByType(advance)
 
 
 @routine
-def _draw_openings(openings: Openings, rng: Random, opened: Array, bits: Array) -> None:
+def _draw_openings(openings: FirstSteps, rng: Random, opened: Array, bits: Array) -> None:
     """In three passes, each of which asks the cache for the next one's cells. `bits` is scratch."""
     starts, rows = openings.starts, openings.rows
     fill(rng, bits, len(opened))
