@@ -101,6 +101,7 @@ DESIGN = {
     "FrozenLake 8x8": Case(gym("FrozenLake8x8-v1"), 0.99, 3e5),
     "slippery CliffWalking": Case(gym("CliffWalking-v1", is_slippery=True), 1, 1e5),
     "river of 12": Case(lambda: river(12), 0.95, 1e4),
+    "cliff, cut at 40": Case(lambda: mc.WindyCliff(4, 9, max_steps=40), 1, 1e5),
 }
 # These were first run once the design was fixed.
 HELD_OUT = {
@@ -110,7 +111,8 @@ HELD_OUT = {
     "slippery lock of 25": Case(lambda: lock(25, 6, 0.2), 0.95, 1e5),
     "river of 9": Case(lambda: river(9), 0.97, 1e4),
     "gusty cliff": Case(lambda: mc.WindyCliff(5, 10, wind=0.25), 1, 1e5),
-    "cliff, cut at 40": Case(lambda: mc.WindyCliff(4, 9, max_steps=40), 1, 1e5),
+    "lock of 8, cut at 30": Case(lambda: lock(8, 3, 0.1, True).with_max_steps(30), 1, 3e4),
+    "chicane, cut at 60": Case(lambda: mc.Racetrack("chicane", max_steps=60), 1, 3e5),
     "small racetrack, any direction": Case(
         lambda: mc.Racetrack("small", any_direction=True), 0.95, 3e5
     ),

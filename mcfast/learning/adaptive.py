@@ -197,7 +197,8 @@ class AdaptiveRun(RunGroup):
         own = episodes // 2 * setup.also_plays_own_start
         job = self.exploring_job(self._table(self._plan.acting), setup.gamma, limit)
         if setup.time_matters and not setup.chooses_starts:
-            job = dataclasses.replace(job, visits="every", limit=limit)
+            # Later visits have less time left to lose in, which would make a costly loop look good.
+            job = dataclasses.replace(job, visits="first", limit=limit)
         self._learn_from(job, episodes - own, pace, own_start=False)
         if own:
             job = dataclasses.replace(

@@ -106,6 +106,22 @@ def test_with_no_chosen_starts_it_counts_what_was_earned():
     assert run.policy.tolist() == [1] and run.q.tolist() == [[1, 2]]
 
 
+def test_with_no_chosen_starts_it_does_not_sit_out_a_step_limit():
+    """Waiting for the limit has a regret of 27."""
+    env = mc.WindyCliff(4, 9, max_steps=40)
+    env.can_start_anywhere = False
+    assert np.median([mc.control(env, episodes=1e5, seed=seed).regret for seed in range(5)]) < 5
+
+
+def test_with_no_chosen_starts_it_heeds_the_time_left():
+    on, cash, late = [(1, 1, 0, False)], [(1, 0, 1, True)], [(1, 0, 10, True)]
+    env = mc.TabularMDP(
+        [[on, on], [cash, [(1, 2, 0, False)]], [late, late]], [1, 0, 0], max_steps=2
+    )
+    env.can_start_anywhere = False
+    assert mc.control(env, episodes=1e4, seed=0).exact_return == 1
+
+
 def test_a_casino_marks_its_doubts():
     run = mc.control(mc.Casino(None, surrender=True), episodes=2e6, seed=0)
     lines = {line[:2]: line[7:37].split() for line in run.summary().splitlines()}
