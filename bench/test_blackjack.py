@@ -52,7 +52,7 @@ def test_evaluate_with(ratio, name):
 
 # Each method, the most episodes that are practical, and its floor there.
 METHODS = {
-    "default": (None, 1e9, None),
+    "default": (None, 1e9, 30),
     "exploring starts": (mc.ExploringStarts(), 5e8, 12),
     "epsilon-greedy": (mc.EpsilonGreedy(), 5e8, 10),
     "greedy": (mc.Greedy(), 5e8, None),
@@ -62,6 +62,7 @@ METHODS = {
     "step size": (mc.ExploringStarts(step_size=0.01), 1e7, None),
     "UCB": (mc.UCB(), 1e7, None),
 }
+SHORT_FLOORS = {("default", "1e4"): 1, ("default", "1e6"): 4}
 
 
 @pytest.mark.parametrize("size", ["1e4", "1e6", "long"])
@@ -69,12 +70,19 @@ METHODS = {
 def test_control(ratio, name, size):
     method, episodes, floor = METHODS[name]
     if size != "long":
-        episodes, floor = float(size), None
+        episodes, floor = float(size), SHORT_FLOORS.get((name, size))
     ratio(
         lambda: mc.control(ENV, method, episodes=episodes, threads=1).episodes,
         floor=floor,
-        rounds=3,
+        rounds=3 if size == "long" else 15,
     )
+
+
+def test_control_on_two_threads(ratio):
+    def control(threads):
+        return mc.control(ENV, mc.ExploringStarts(), episodes=1e9, threads=threads).episodes
+
+    ratio(lambda: control(2), baseline=lambda: control(1), against="one thread", floor=1.7)
 
 
 def test_certify(ratio):

@@ -119,6 +119,27 @@ def test_100_states(ratio, name, episodes, floor):
     ratio(work, unit="steps", floor=floor, rounds=5 if episodes < 1e4 else 1)
 
 
+OTHER_TASKS = {
+    "1,000 random states": (lambda: mc.RandomMDP(1_000), 0.95),
+    "Taxi": (lambda: mc.from_gymnasium("Taxi-v4"), 0.99),
+    "FrozenLake 8x8": (lambda: mc.from_gymnasium("FrozenLake8x8-v1"), 0.99),
+    "racetrack": (mc.Racetrack, 1),
+}
+
+
+@pytest.mark.parametrize("episodes", [1e3, 1e4])
+@pytest.mark.parametrize("method", [mc.EpsilonGreedy(batch=1), mc.Adaptive()], ids=repr)
+@pytest.mark.parametrize("name", OTHER_TASKS)
+def test_other_tasks(ratio, name, method, episodes):
+    task, gamma = OTHER_TASKS[name]
+    env, size = task(), {"runs": 32, "episodes": episodes, "gamma": gamma, "threads": 1}
+
+    def work():
+        return int(mc.study(env, method, **size).data.steps[..., -1].sum())
+
+    ratio(work, unit="steps", rounds=1)
+
+
 def test_the_random_walk_in_the_time_of_3e6_plain_episodes(ratio):
     env, method = mc.RandomWalk(), mc.Prediction("uniform", step_size=0.1, initial_value=0.5)
 
