@@ -10,7 +10,8 @@ from scipy.sparse import csgraph, linalg
 
 from mcfast.envs.tabular import TabularMDP
 from mcfast.support.checks import Array
-from mcfast_kernels.exact.bellman import endless_return, relax
+from mcfast_kernels.exact.bellman import relax
+from mcfast_kernels.exact.elimination import endless_return
 
 LONGEST_EPISODE = 1e13  # past this many steps on average, rounding swamps the chance of ending
 SMALL = 4000  # states whose factors are affordable even if dense

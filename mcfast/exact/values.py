@@ -7,10 +7,11 @@ import numpy as np
 from mcfast.envs.tabular import TabularMDP
 from mcfast.support.arrays import aligned
 from mcfast.support.checks import Array
-from mcfast_kernels.exact import bellman
+from mcfast_kernels.exact import bellman, elimination
 
 DENSE_STATES = 600  # up to here, elimination in a square array beats a sparse solver
 RESCUE_STATES = 3000  # and up to here it takes over when episodes are too long for one
+THIN_ENTRIES = 40  # room in the average row of `elimination.ThinRows`
 
 
 class Evaluator:
@@ -27,6 +28,7 @@ class Evaluator:
         self.env, self.gamma = env, gamma
         self.noise = 0.0
         self._chain: Any = None
+        self._may_be_thin = True  # until one policy's rows are not
 
     def __call__(self, table: Array, within: Array | None = None) -> Array:
         """Values under `table`; only `within` a set that it never leaves, if that is given."""
@@ -35,11 +37,13 @@ class Evaluator:
         if env.graph.acyclic or self.gamma == 0:
             bellman.evaluate(env.model, backward_order(env), self.gamma, table, v, v, 1)
             return v
-        states = np.arange(env.n_states) if within is None else np.flatnonzero(within)
-        n = len(states)
-        slot = np.full(env.n_states + 1, n)
-        slot[states] = np.arange(n)
+        inside = np.ones(env.n_states, bool) if within is None else within
+        states = np.flatnonzero(inside)
+        n, slot = len(states), _slots(env, states)
         if n > DENSE_STATES:
+            self._may_be_thin = self._may_be_thin and self._eliminate_thin(table, inside, v)
+            if self._may_be_thin:
+                return v
             from mcfast.exact import sparse
 
             # If iteration was too slow for the last policy, it will be for this one.
@@ -49,8 +53,28 @@ class Evaluator:
             if n > RESCUE_STATES or not self._chain.too_long.any():
                 return v
         self._chain, self.noise = None, 0.0
-        bellman.eliminate(env.model, states, slot, self.gamma, table, elimination_rows(n), v)
+        elimination.eliminate(env.model, states, slot, self.gamma, table, elimination_rows(n), v)
         return v
+
+    def _eliminate_thin(self, table: Array, inside: Array, v: Array) -> bool:
+        """Start states go last, since cycles often pass through them, as after a crash."""
+        env, last = self.env, inside & (self.env.start > 0)
+        first = np.empty(np.count_nonzero(inside & ~last), np.int64)
+        stack = np.empty(len(env.model.next) + 2, np.int64)
+        elimination.successors_first(
+            env.model, table, np.append(last | ~inside, True), stack, first
+        )
+        states = np.append(first, np.flatnonzero(last))
+        n = len(states)
+        rows = elimination.ThinRows(
+            first=np.zeros(n + 1, np.int64),
+            columns=np.empty(THIN_ENTRIES * n, np.int32),
+            entries=np.empty(THIN_ENTRIES * n),
+            row=np.zeros(n + 3),
+            listed=np.zeros(n + 3, bool),
+        )
+        slot = _slots(env, states)
+        return elimination.eliminate_thin(env.model, states, slot, self.gamma, table, rows, v)
 
     def vetted(self, v: Array) -> Array:
         """The last values, with NaN where episodes are too long for floating point."""
@@ -59,9 +83,16 @@ class Evaluator:
         return v
 
 
+def _slots(env: TabularMDP, states: Array) -> Array:
+    """Each state's place among `states`; for the others and the end, their number."""
+    slot = np.full(env.n_states + 1, len(states))
+    slot[states] = np.arange(len(states))
+    return slot
+
+
 def elimination_rows(n_states: int) -> Array:
-    """Scratch for `bellman.eliminate`."""
-    return aligned((n_states, -(-(n_states + 3) // bellman.WIDTH) * bellman.WIDTH))
+    """Scratch for `elimination.eliminate`."""
+    return aligned((n_states, -(-(n_states + 3) // elimination.WIDTH) * elimination.WIDTH))
 
 
 def backward_order(env: TabularMDP) -> Array:

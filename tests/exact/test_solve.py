@@ -6,13 +6,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mcfast as mc
+from mcfast.envs.policies import one_hot
 from mcfast.exact import Judge, horizon, values
 
 
-@pytest.fixture(params=["dense", "sparse"])
-def either_solver(request, monkeypatch):
-    if request.param == "sparse":
+@pytest.fixture(params=["dense", "thin", "iterative"])
+def each_solver(request, monkeypatch):
+    if request.param != "dense":
         monkeypatch.setattr(values, "DENSE_STATES", 0)
+    if request.param == "iterative":
+        monkeypatch.setattr(values, "THIN_ENTRIES", 0)
 
 
 def task(*states, **options):
@@ -67,7 +70,7 @@ def test_blackjack_matches_the_exact_figures():
 
 @pytest.mark.parametrize(("gamma", "epsilon"), [(1, 0), (0.9, 0), (1, 0.3), (0.9, 0.3), (0, 0)])
 @pytest.mark.parametrize("rewards", [[0, 0, 0, -1], [0, 0, 0, 1], [0, 0, -1.3, 0.7]])
-def test_the_optimum_is_the_best_of_all_policies(either_solver, gamma, epsilon, rewards):
+def test_the_optimum_is_the_best_of_all_policies(each_solver, gamma, epsilon, rewards):
     rng = np.random.default_rng(1)
     for _ in range(25):
         rows = random_rows(rng, 4, rewards)
@@ -85,7 +88,7 @@ def test_the_optimum_is_the_best_of_all_policies(either_solver, gamma, epsilon, 
 
 
 @pytest.mark.parametrize("limit", [None, 1, 7, 10**7])
-def test_the_judge_scores_every_policy(either_solver, limit):
+def test_the_judge_scores_every_policy(each_solver, limit):
     rng = np.random.default_rng(2)
     for _ in range(10):
         rows = random_rows(rng, 4, [0, 0, -1])
@@ -97,7 +100,7 @@ def test_the_judge_scores_every_policy(either_solver, limit):
             assert judge.mean_return(table.argmax(axis=1)) == pytest.approx(truth, 1e-6, 1e-6)
 
 
-def test_loops_that_pay_nothing(either_solver):
+def test_loops_that_pay_nothing(each_solver):
     assert mc.solve(task([(0, 0), (None, 1)])).act(0) == 1  # both are worth 1, but only one ends
     assert mc.solve(task([(0, 0), (None, 0)])).act(0) == 1
     idler = mc.solve(task([(None, -1), (0, 0)]))
@@ -108,7 +111,7 @@ def test_loops_that_pay_nothing(either_solver):
     assert mc.solve(task([over_one, (None, 1)])).act(0) == 1
 
 
-def test_endless_returns_are_named(either_solver):
+def test_endless_returns_are_named(each_solver):
     env = task([(1, 0)], [(2, 1), (None, 0)], [(1, -1), (1, -2)], states="abc")
     with pytest.raises(ValueError, match=r"never ends from state '.*undefined"):
         mc.solve(env, [0, 0, 0])
@@ -213,3 +216,17 @@ def test_a_solution_saves_and_converts(tmp_path):
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         mc.solve(mc.Blackjack(), **options)
+
+
+@pytest.mark.parametrize("gamma", [1, 0.95])
+@pytest.mark.parametrize("env", [mc.Racetrack("small"), mc.WindyCliff(6, 9)], ids=repr)
+def test_thin_rows_give_the_values_of_full_ones(env, gamma, monkeypatch):
+    rng, inside = np.random.default_rng(0), np.ones(env.n_states, bool)
+    best = mc.solve(env, gamma=gamma).policy
+    for share in 0, 0.2, 1:
+        drawn = (rng.random(env.legal.shape) * env.legal).argmax(axis=1)
+        table = one_hot(env, np.where(rng.random(env.n_states) < share, drawn, best))
+        evaluate, v = values.Evaluator(env, gamma), np.zeros(env.n_states + 1)
+        assert evaluate._eliminate_thin(table, inside, v)
+        monkeypatch.setattr(values, "DENSE_STATES", env.n_states)
+        assert_allclose(v, evaluate(table), rtol=1e-11)

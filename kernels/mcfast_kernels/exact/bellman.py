@@ -4,10 +4,8 @@ import math
 
 from mcfast_kernels.base.jit import Array, inline, kernel, u64
 from mcfast_kernels.base.model import Model
-from mcfast_kernels.base.simd import load, store
 
 ROUNDING = 1e-13  # a smaller relative gain is a tie
-WIDTH = 8
 
 
 @inline
@@ -90,62 +88,6 @@ def improve(
             changed += 1
         new[state] = held
     return changed
-
-
-@inline
-def endless_return(gain: float, size: float) -> float:
-    """The return of a loop that never ends, from one lap's expected sums of r and of |r|."""
-    if size == 0:
-        return 0.0
-    return math.nan if abs(gain) <= 1e-10 * size else gain * math.inf
-
-
-@kernel
-def eliminate(
-    model: Model, states: Array, slot: Array, gamma: float, table: Array, work: Array, v: Array
-) -> None:
-    """Solve v = r + γ P v on `states`, which the policy never leaves, removing one at a time.
-
-    `slot` inverts `states`, and is n at the end; `work` is n rows of zeros, each a multiple of
-    WIDTH that is n + 3 or more. As in Grassmann, Taksar & Heyman (1985), a pivot is the sum of
-    the ways out, never 1 − p. So episodes of any length lose no precision, and a pivot is 0 exactly
-    at the last state of an endless loop.
-    """
-    n = len(states)
-    end, gain, size = n, n + 1, n + 2
-    for i in range(n):
-        for action in range(model.n_actions):
-            pair = states[i] * model.n_actions + action
-            if table[states[i], action] > 0:
-                for outcome in range(model.first[pair], model.first[pair + 1]):
-                    p = table[states[i], action] * model.probability[outcome]
-                    work[i, slot[model.next[outcome]]] += p * gamma
-                    work[i, end] += p * (1 - gamma)
-                    work[i, gain] += p * model.reward[outcome]
-                    work[i, size] += p * abs(model.reward[outcome])
-    for k in range(n):
-        pivot = 0.0
-        for j in range(k + 1, end + 1):
-            pivot += work[k, j]
-        if pivot == 0:
-            work[k, gain] = endless_return(work[k, gain], work[k, size])
-            work[k, end] = pivot = 1.0
-        for j in range(k + 1, n + 3):
-            work[k, j] /= pivot
-        # Whole vectors take in a few columns up to k, which are never read again.
-        width = work.shape[1]
-        for i in range(k + 1, n):
-            p = work[i, k]
-            if p > 0:
-                for j in range((k + 1) // WIDTH * WIDTH, width, WIDTH):
-                    share = load(work, k * width + j, WIDTH) * p
-                    store(work, i * width + j, load(work, i * width + j, WIDTH) + share)
-    for k in range(n - 1, -1, -1):
-        total = work[k, gain]
-        for j in range(k + 1, n):
-            if work[k, j] > 0:
-                total += work[k, j] * v[states[j]]
-        v[states[k]] = total
 
 
 @kernel

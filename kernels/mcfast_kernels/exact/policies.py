@@ -9,7 +9,7 @@ from mcfast_kernels.base.eights import EIGHT, counting_from, gather
 from mcfast_kernels.base.jit import Array, inline, kernel, u64
 from mcfast_kernels.base.model import Model
 from mcfast_kernels.base.simd import any_of, load, select, store
-from mcfast_kernels.exact.bellman import eliminate
+from mcfast_kernels.exact.elimination import eliminate
 
 
 @inline
