@@ -38,12 +38,14 @@ class Evaluator:
             bellman.evaluate(env.model, backward_order(env), self.gamma, table, v, v, 1)
             return v
         inside = np.ones(env.n_states, bool) if within is None else within
-        states = np.flatnonzero(inside)
-        n, slot = len(states), _slots(env, states)
-        if n > DENSE_STATES:
-            self._may_be_thin = self._may_be_thin and self._eliminate_thin(table, inside, v)
-            if self._may_be_thin:
+        n = int(np.count_nonzero(inside))
+        if n > DENSE_STATES and self._may_be_thin:
+            if self._eliminate_thin(table, inside, v):
                 return v
+            self._may_be_thin = False
+        states = np.flatnonzero(inside)
+        slot = _slots(env, states)
+        if n > DENSE_STATES:
             from mcfast.exact import sparse
 
             # If iteration was too slow for the last policy, it will be for this one.
